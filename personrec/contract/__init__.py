@@ -1,0 +1,1 @@
+"""Input events and output records."""

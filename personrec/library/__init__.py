@@ -1,0 +1,1 @@
+"""One user's state, and what each event does to it. No I/O."""

@@ -1,0 +1,1 @@
+"""Instances and feedback to names."""

@@ -1,0 +1,1 @@
+"""Parquet commits, compaction and erasure."""

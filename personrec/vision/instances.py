@@ -1,0 +1,76 @@
+"""The people seen in one photo, as row-aligned arrays. This module needs NumPy alone."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Part = Literal["body", "head", "face"]
+PARTS: tuple[Part, ...] = ("body", "head", "face")
+CueSet = Literal["all", "face", "faceless"]
+Box = tuple[float, float, float, float]
+Floats = NDArray[np.float32]
+
+TRAITS = (
+    "face_score",  # the face detector's confidence, 0 to 1; like all face traits, 0 where there is no face
+    "face_px",  # the face's height in the pixels that its cue was taken from
+    "face_yaw",  # 0 frontal to 1 full profile
+    "face_sharpness",  # 0 blurred to 1 sharp
+    "face_norm",  # the length of the face vector before it was normalised
+    "body_score",  # the person detector's confidence; 0 where the body is estimated from a face or a hint
+    "body_px",  # the body's height in the pixels that its cues were taken from
+    "body_shown",  # how much of a standing body lies in the photo, 0 to 1
+    "body_covered",  # the share of the body's box that other people's boxes cover, 0 to 1
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Hint:
+    """A place where the user says that somebody is."""
+
+    xyxy: Box
+    part: Part
+
+
+@dataclass(frozen=True, slots=True)
+class Instances:
+    """One row for each person."""
+
+    xyxy: Floats
+    """Shape (n, 3, 4): the boxes of `PARTS`, as fractions of the upright photo. A missing face is NaN."""
+    traits: Floats
+    """Shape (n, len(TRAITS))."""
+    cues: Mapping[str, NDArray[np.int8]]
+    """Shape (n, d) each. Only a row's direction has meaning; a row of zeros is a missing cue."""
+
+    def __post_init__(self) -> None:
+        count = len(self.xyxy)
+        if self.xyxy.shape != (count, len(PARTS), 4) or self.traits.shape != (count, len(TRAITS)):
+            raise ValueError(f"Boxes {self.xyxy.shape} and traits {self.traits.shape} do not fit together.")
+        if any(len(vectors) != count for vectors in self.cues.values()):
+            raise ValueError(f"Each cue needs {count} rows.")
+
+    def __len__(self) -> int:
+        return len(self.xyxy)
+
+    def boxes(self, part: Part) -> Floats:
+        return self.xyxy[:, PARTS.index(part)]
+
+    def trait(self, name: str) -> Floats:
+        return self.traits[:, TRAITS.index(name)]
+
+    def take(self, rows: Sequence[int]) -> Self:
+        index = np.asarray(rows, dtype=np.intp)
+        cues = {name: vectors[index] for name, vectors in self.cues.items()}
+        return type(self)(self.xyxy[index], self.traits[index], cues)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Stack one or more sets that have the same cues."""
+        return cls(
+            np.concatenate([part.xyxy for part in parts]),
+            np.concatenate([part.traits for part in parts]),
+            {name: np.concatenate([part.cues[name] for part in parts]) for name in parts[0].cues},
+        )

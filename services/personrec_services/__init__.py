@@ -1,0 +1,1 @@
+"""Everything that runs: actors, sources, sinks and commands."""
