@@ -1,0 +1,59 @@
+"""The few fitted numbers that turn similarities into probabilities, and their files."""
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from personrec.vision.instances import CueSet, Floats
+
+DEFAULT_TARGET_PRECISION = 0.98
+FOLDER = Path(__file__).parent / "calibrations"
+
+Weights = Mapping[str, float]
+Features = Mapping[str, Any]
+"""Arrays that broadcast together, by the name of their weight."""
+
+
+@dataclass(frozen=True, slots=True)
+class Calibration:
+    face: Weights
+    """Log-odds that two faces are one person."""
+    occasion: Weights
+    """Log-odds that two instances of one occasion are one person."""
+    name: Weights
+    """Log-odds that a proposed name is right."""
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls(**json.loads(path.read_text()))
+
+    def write(self, path: Path) -> None:
+        path.write_text(json.dumps(asdict(self), indent=2) + "\n")
+
+
+def log_odds(weights: Weights, features: Features) -> Floats:
+    total: Floats = sum(weights.get(name, 0.0) * value for name, value in features.items())
+    return np.asarray(total + weights.get("bias", 0.0), dtype=np.float32)
+
+
+def cue_set_of(cue_names: Collection[str]) -> CueSet:
+    if "face" not in cue_names:
+        return "faceless"
+    return "all" if "body" in cue_names else "face"
+
+
+@cache
+def committed(cue_set: CueSet) -> Calibration:
+    return Calibration.read(FOLDER / f"{cue_set}.json")
+
+
+def threshold_for(target_precision: float) -> float:
+    """The lowest confidence that is suggested."""
+    if not 0.5 <= target_precision < 1:
+        raise ValueError(f"The target precision must be at least 0.5 and under 1, not {target_precision}.")
+    return max(0.5, target_precision**8)

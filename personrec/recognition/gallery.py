@@ -1,0 +1,164 @@
+"""One user's instances as numbered rows, with the indexes that find a row's neighbours."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from itertools import count
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from personrec.recognition.answers import Feedback, Subject
+from personrec.recognition.faces import FaceIndex, Rows, unit
+from personrec.recognition.occasions import Stamps, Timeline
+from personrec.recognition.trust import body_trust, face_trust
+from personrec.vision.instances import Floats
+
+_COLUMNS = np.dtype(
+    [
+        ("photo", np.int64),
+        ("album", np.int64),  # 0 for none
+        ("time_s", np.float64),  # NaN where unknown or not believable
+        ("tag", np.int64),  # a code for the tagged person, 0 for none
+        ("xyxy", np.float32, 4),
+        ("face_trust", np.float32),
+        ("face_yaw", np.float32),
+        ("body_trust", np.float32),
+    ]
+)
+_BYTES_PER_ENTRY = 600
+
+
+class Entry(NamedTuple):
+    photo_id: str
+    position: int
+    instance_id: str
+    feedback: Feedback
+
+
+def as_rows(rows: Iterable[int]) -> Rows:
+    return np.fromiter(rows, dtype=np.int64)
+
+
+class Gallery:
+    """Ignored instances have no row. Only faces are copied; other cues are read from the subjects."""
+
+    def __init__(self, cue_names: Collection[str]) -> None:
+        self.cue_names = frozenset(cue_names)
+        self.subjects: dict[str, Subject] = {}
+        self.entries: dict[int, Entry] = {}
+        self.rows_of: dict[str, list[int]] = {}
+        self.tags: dict[str, set[int]] = {}
+        self.columns = np.zeros(0, dtype=_COLUMNS)
+        self.faces: Floats = np.zeros((0, 0), dtype=np.float32)
+        self.face_index, self.timeline = FaceIndex(), Timeline()
+        # Rows with a tag or a rejection are indexed again, so that no crowd of nearer rows can hide them.
+        self.example_index, self.example_timeline = FaceIndex(), Timeline()
+        self._stamps = Stamps()
+        self._free: list[int] = []
+        self._photo_codes = count()
+        self._tag_codes: defaultdict[str, int] = defaultdict(count(1).__next__)
+
+    @property
+    def nbytes(self) -> int:
+        arrays = self.columns.nbytes + self.faces.nbytes + self.face_index.nbytes + self.example_index.nbytes
+        return arrays + _BYTES_PER_ENTRY * len(self.entries)
+
+    def put(self, changed: Mapping[str, Subject | None]) -> list[str]:
+        """Add, replace or remove photos. Returns all that got new rows: others' times may be in doubt now."""
+        photos = dict(changed)
+        for photo_id, subject in changed.items():
+            old = self.subjects.get(photo_id)
+            for other in sorted(
+                self._stamps.move(photo_id, old and old.taken_at_s, subject and subject.taken_at_s)
+            ):
+                if other not in photos:
+                    photos[other] = self.subjects[other]
+        self._remove([photo_id for photo_id in photos if photo_id in self.subjects])
+        present = {photo_id: subject for photo_id, subject in photos.items() if subject is not None}
+        rows = [row for photo_id, subject in present.items() for row in self._add(photo_id, subject)]
+        for index, timeline, members in self._indexes(rows):
+            with_face = members[self.columns["face_trust"][members] > 0]
+            index.add(with_face, self.faces[with_face])
+            timeline.add(self._timed(members))
+        return list(present)
+
+    def cue(self, name: str, rows: Rows) -> Floats:
+        """Unit vectors, with zeros where the cue is missing."""
+        found = {}
+        for place, row in enumerate(rows.tolist()):
+            entry = self.entries[row]
+            vectors = self.subjects[entry.photo_id].instances.cues.get(name)
+            if vectors is not None:
+                found[place] = vectors[entry.position]
+        vectors = np.zeros((len(rows), len(next(iter(found.values()), ()))), dtype=np.int8)
+        if found:
+            vectors[list(found)] = list(found.values())
+        return unit(vectors)
+
+    def _indexes(self, rows: list[int]) -> Iterable[tuple[FaceIndex, Timeline, Rows]]:
+        if rows:
+            yield self.face_index, self.timeline, as_rows(rows)
+        if examples := [row for row in rows if self.entries[row].feedback != Feedback()]:
+            yield self.example_index, self.example_timeline, as_rows(examples)
+
+    def _timed(self, rows: Rows) -> list[tuple[float, int]]:
+        pairs = zip(self.columns["time_s"][rows].tolist(), rows.tolist(), strict=True)
+        return [(time_s, row) for time_s, row in pairs if time_s == time_s]
+
+    def _remove(self, photo_ids: list[str]) -> None:
+        rows = [row for photo_id in photo_ids for row in self.rows_of.pop(photo_id)]
+        for index, timeline, members in self._indexes(rows):
+            index.remove(members)
+            timeline.remove(self._timed(members))
+        for row in rows:
+            if (tag := self.entries.pop(row).feedback.tag) is not None:
+                self.tags[tag].remove(row)
+                if not self.tags[tag]:
+                    del self.tags[tag], self._tag_codes[tag]
+        for photo_id in photo_ids:
+            del self.subjects[photo_id]
+        self.faces[rows] = 0
+        self._free += rows
+
+    def _add(self, photo_id: str, subject: Subject) -> list[int]:
+        positions = [position for position, said in enumerate(subject.feedback) if not said.ignored]
+        rows = [self._take_row() for _ in positions]
+        self.subjects[photo_id], self.rows_of[photo_id] = subject, rows
+        if not rows:
+            return rows
+        instances = subject.instances
+        block = np.zeros(len(instances), dtype=_COLUMNS)
+        for row, position in zip(rows, positions, strict=True):
+            said = subject.feedback[position]
+            self.entries[row] = Entry(photo_id, position, subject.instance_ids[position], said)
+            if said.tag is not None:
+                self.tags.setdefault(said.tag, set()).add(row)
+                block["tag"][position] = self._tag_codes[said.tag]
+        block["photo"] = next(self._photo_codes)
+        block["album"] = (
+            0 if subject.album_id is None else 1 + crc32(subject.album_id.encode(errors="replace"))
+        )
+        block["time_s"] = subject.taken_at_s if self._stamps.believable(subject.taken_at_s) else np.nan
+        block["xyxy"] = instances.boxes("body")
+        block["body_trust"] = body_trust(instances)
+        if "face" in self.cue_names and "face" in instances.cues:
+            faces = instances.cues["face"]
+            if not self.faces.shape[1]:
+                self.faces = np.zeros((len(self.columns), faces.shape[1]), dtype=np.float32)
+            self.faces[rows] = unit(faces[positions])
+            block["face_trust"] = face_trust(instances) * faces.any(axis=1)
+            block["face_yaw"] = instances.trait("face_yaw")
+        self.columns[rows] = block[positions]
+        return rows
+
+    def _take_row(self) -> int:
+        if not self._free:
+            size = len(self.columns)
+            extra = max(8, size // 4)
+            self.columns = np.concatenate([self.columns, np.zeros(extra, dtype=_COLUMNS)])
+            self.faces = np.concatenate(
+                [self.faces, np.zeros((extra, self.faces.shape[1]), dtype=np.float32)]
+            )
+            self._free = list(reversed(range(size, size + extra)))
+        return self._free.pop()
