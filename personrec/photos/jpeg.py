@@ -33,8 +33,10 @@ def load_jpeg(image: JpegImageFile, data: bytes, factor: int) -> Image.Image:
 
 def holds_all_coefficients(image: JpegImageFile, data: bytes) -> bool:
     """Whether the decoder needs memory for the full size, as it does for any JPEG of several scans."""
-    header = _SCAN_HEADER.match(data, max(0, image.fp.tell() - 10)) if image.fp else None
-    return bool(image.info.get("progressive") or (header and image.layers > 1))
+    # Pillow stops reading after the first scan's header, whose length tells how many components it has.
+    position = image.fp.tell() if image.fp else 0
+    interleaved = data.startswith(b"\xff\xda", max(0, position - 8 - 2 * image.layers))
+    return bool(image.info.get("progressive")) or not interleaved
 
 
 def _load(image: Image.Image, size: tuple[int, int]) -> Image.Image:
