@@ -9,7 +9,7 @@ _REST = r'(?:[^\s"\\]|\\++[^\s"])*+'
 _URL = re.compile(rf":{_SLASH}{{2}}{_REST}", re.IGNORECASE)
 # The second form is a password with a slash in it, as AWS keys have; digits after the colon are a port.
 _USERINFO = re.compile(
-    rf"(:{_SLASH}{{2}})(?:[^/?#]{{0,4096}}|[^/:@\[]{{0,256}}:(?!\d+[/\\?#])[^@]{{0,256}})@", re.IGNORECASE
+    rf"(:{_SLASH}{{2}})(?:(?:(?!u002f)[^/?#])*|[^/:@\[]{{0,256}}:(?!\d+[/\\?#])[^@]{{0,256}})@", re.IGNORECASE
 )
 _QUERY = re.compile(r"[?#].*?(['),.:;>\]]{0,4})$")
 # What is left of a query when a space cuts its URL in two, or when the URL is relative.

@@ -1,9 +1,10 @@
 """Photos in S3 or a look-alike, reached as the AWS_* variables say."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
+from typing import Any
 
 from obstore.exceptions import BaseError, NotFoundError, PermissionDeniedError, UnauthenticatedError
 from obstore.store import S3Store
@@ -22,6 +23,7 @@ from personrec.photos.fetching import (
 from personrec.photos.redact import redact
 
 _BUCKET = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{1,254}")
+_ENDPOINT = re.compile(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[\w./~-]*)?", re.ASCII)
 _MAX_KEY_BYTES = 1024
 
 
@@ -63,6 +65,17 @@ def list_prefix(prefix: str, timeout_s: float) -> Iterator[Listed]:
                     yield Listed(uri, "/".join(below), entry["size"], entry["last_modified"], etag)
 
 
+def check_s3_endpoint() -> None:
+    """obstore panics at the first request on a malformed endpoint, and fails like an outage on plain HTTP."""
+    plain_allowed = os.environ.get("AWS_ALLOW_HTTP", "").lower() in ("1", "true", "on", "yes", "y")
+    for name in ("AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"):
+        endpoint = os.environ.get(name)
+        if endpoint is not None and not _ENDPOINT.fullmatch(endpoint):
+            raise SetupError(f"{name} must be of the form https://host or https://host:port.")
+        if endpoint and endpoint.startswith("http:") and not plain_allowed:
+            raise SetupError(f"{name} is not encrypted: use https://, or set AWS_ALLOW_HTTP=true.")
+
+
 def _segments(uri: str) -> list[str]:
     return uri.partition("://")[2].split("/")
 
@@ -75,12 +88,11 @@ def _prefix_segments(prefix: str) -> list[str]:
 
 
 def _store(bucket: str, timeout_s: float, retries: int) -> S3Store:
+    check_s3_endpoint()
     try:
-        return S3Store(
-            bucket,
-            client_options={"timeout": timedelta(seconds=timeout_s)},
-            retry_config={"max_retries": retries},
-        )
+        # Not as `client_options`, which would displace AWS_ALLOW_HTTP and the proxy variables.
+        timeout: dict[str, Any] = {"timeout": f"{round(timeout_s * 1000)}ms"}
+        return S3Store(bucket, retry_config={"max_retries": retries}, **timeout)
     except (BaseError, ValueError):
         raise SetupError(f"No client can be made for s3://{bucket}; check the AWS_* variables.") from None
 
