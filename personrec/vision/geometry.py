@@ -1,8 +1,9 @@
 """Box arithmetic on NumPy arrays."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from personrec.vision.instances import Floats, Hint, Instances
+from personrec.vision.instances import PARTS, Floats, Hint, Instances
 
 MIN_TARGET_IOU = 0.3
 
@@ -26,11 +27,51 @@ def iou(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
     return np.nan_to_num(shared / np.maximum(union, 1e-12))
 
 
+def inside(inner_xyxy: Floats, outer_xyxy: Floats) -> Floats:
+    """The share of each of (n, 4) boxes that lies within each of (m, 4), shape (n, m)."""
+    shares: Floats = intersection(inner_xyxy, outer_xyxy) / np.maximum(area(inner_xyxy), 1e-12)[:, None]
+    return shares
+
+
+def box_around(centre: Floats, width: float, height: float, quarter_turns: int = 0) -> Floats:
+    """The box of something that size, which may lie on its side."""
+    x, y = centre.tolist()
+    across, down = (height / 2, width / 2) if quarter_turns % 2 else (width / 2, height / 2)
+    return np.array([x - across, y - down, x + across, y + down], dtype=np.float32)
+
+
+def suppress(
+    xyxy: Floats, scores: Floats, max_iou: float, max_inside: float, limit: int
+) -> list[NDArray[np.intp]]:
+    """Greedy groups of overlapping boxes as row numbers, each led by its best, the best group first."""
+    groups: list[NDArray[np.intp]] = []
+    areas = area(xyxy)
+    waiting = np.argsort(-scores, kind="stable")
+    while len(waiting) and len(groups) < limit:
+        shared = intersection(xyxy[waiting[:1]], xyxy[waiting])[0]
+        best, others = areas[waiting[0]], areas[waiting]
+        same = (shared > max_iou * (best + others - shared)) | (
+            shared > max_inside * np.minimum(best, others)
+        )
+        same[0] = True
+        groups.append(waiting[same])
+        waiting = waiting[~same]
+    return groups
+
+
 def pick(instances: Instances, hint: Hint) -> int | None:
-    """The row that a box means. The head stands in for a face that was not found."""
-    if not len(instances):
+    """The row that a box means. The head stands in for a face that was not found, or is drawn loosely."""
+    return best_row(instances.xyxy, hint)
+
+
+def best_row(xyxy: Floats, hint: Hint) -> int | None:
+    """`pick`, on the boxes alone."""
+    if not len(xyxy):
         return None
-    boxes = instances.boxes(hint.part)
-    boxes = np.where(np.isnan(boxes), instances.boxes("head"), boxes)
-    overlap = iou(np.array([hint.xyxy], dtype=np.float32), boxes)[0]
-    return int(overlap.argmax()) if overlap.max() >= MIN_TARGET_IOU else None
+    boxes, heads = xyxy[:, PARTS.index(hint.part)], xyxy[:, PARTS.index("head")]
+    choices = [np.where(np.isnan(boxes), heads, boxes), heads] if hint.part == "face" else [boxes]
+    for choice in choices:
+        overlap = iou(np.array([hint.xyxy], dtype=np.float32), choice)[0]
+        if overlap.max() >= MIN_TARGET_IOU:
+            return int(overlap.argmax())
+    return None

@@ -1,0 +1,83 @@
+"""Photos to instances."""
+
+import ctypes.util
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal, Self
+
+import cv2
+from joblib import cpu_count
+
+from personrec.errors import SetupError
+from personrec.photos.decode import decode
+from personrec.photos.photo import Photo
+from personrec.vision.engines import Engine
+from personrec.vision.instances import CueSet, Hint, Instances
+from personrec.vision.pipeline import describe, find_people
+from personrec.vision.specs import DECODE_SIDE_PX, fetch_weights, specs_for
+from personrec.vision.views import Pyramid, run_together
+
+Device = Literal["auto", "cpu", "cuda"]
+
+
+class Extractor:
+    """Thread-safe. It is fastest with `concurrency` calls at once, each of `batch_size` photos."""
+
+    def __init__(
+        self,
+        cue_set: CueSet,
+        *,
+        models_dir: Path | None = None,
+        cache_dir: Path,
+        device: Device = "auto",
+        threads: int | None = None,
+        engine: Engine | None = None,
+    ) -> None:
+        """`threads` defaults to the cores that this process may use. A given `engine` replaces the device's."""
+        # Photos are already worked on side by side; OpenCV's own pool would only contend with them.
+        cv2.setNumThreads(0)
+        self.cue_set = cue_set
+        self._engine = engine or _open_engine(cue_set, models_dir, cache_dir, device, threads or cpu_count())
+        self.batch_size = self._engine.batch_size
+        self.concurrency = self._engine.concurrency
+
+    def decode(self, data: bytes) -> Photo:
+        return decode(data, DECODE_SIDE_PX)
+
+    def extract(
+        self, photos: Sequence[Photo], hints: Sequence[Sequence[Hint]] | None = None
+    ) -> list[Instances]:
+        """Each photo's people, the largest first, and then anybody whom only a hint shows."""
+        runner = self._engine.bind([Pyramid(photo.pixels) for photo in photos])
+        jobs = [
+            (photo.pixels.shape[1], photo.pixels.shape[0], photo_hints, self.cue_set)
+            for photo, photo_hints in zip(photos, hints or [()] * len(photos), strict=True)
+        ]
+        found = run_together([find_people(*job) for job in jobs], runner)
+        return run_together([describe(people, *job) for people, job in zip(found, jobs, strict=True)], runner)
+
+
+def _open_engine(
+    cue_set: CueSet, models_dir: Path | None, cache_dir: Path, device: Device, threads: int
+) -> Engine:
+    use_cuda = device != "cpu" and _has_cuda()
+    if device == "cuda" and not use_cuda:
+        raise SetupError("The device is cuda, but torch finds no GPU: check the driver, or choose cpu.")
+    paths = {spec: fetch_weights(spec, models_dir, cache_dir) for spec in specs_for(cue_set)}
+    # Each engine is imported only when chosen: a GPU machine may lack OpenVINO, and torch is slow to load.
+    if use_cuda:
+        from personrec.vision.engines.batched import BatchedEngine
+        from personrec.vision.networks.weights import read_weights
+
+        return BatchedEngine({spec.role: read_weights(path) for spec, path in paths.items()}, "cuda")
+    from personrec.vision.engines.cpu import CpuEngine
+
+    return CpuEngine(paths, cache_dir, threads)
+
+
+def _has_cuda() -> bool:
+    if not (ctypes.util.find_library("cuda") or ctypes.util.find_library("nvcuda")):
+        return False
+    import torch
+
+    return torch.cuda.is_available()

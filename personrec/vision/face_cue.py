@@ -1,0 +1,53 @@
+"""The face cue, and the traits that say how far to trust it."""
+
+import math
+
+import numpy as np
+
+from personrec.vision.faces import Face
+from personrec.vision.instances import Floats
+from personrec.vision.views import Look, Task
+
+_MIN_FACE_PX = 16
+_VIEW = (112, 112)
+_DIMENSIONS = 128
+# ArcFace's five points, as complex numbers.
+_TEMPLATE = (
+    np.array([38.29 + 51.70j, 73.53 + 51.50j, 56.03 + 71.74j, 41.55 + 92.37j, 70.73 + 92.20j]) + 0.5 + 0.5j
+)
+
+
+def describe_faces(faces: list[Face | None]) -> Task[tuple[Floats, dict[str, Floats]]]:
+    """A vector and traits for each entry. A face too small to tell anybody by gets no vector."""
+    outputs = np.zeros((len(faces), _DIMENSIONS + 1), dtype=np.float32)
+    frames = {row: _alignment(face) for row, face in enumerate(faces) if face and face.height >= _MIN_FACE_PX}
+    if frames:
+        (outputs[list(frames)],) = yield [Look("face cue", _VIEW, np.stack(list(frames.values())))]
+    seen = [(face.score, face.height, _yaw(face)) if face else (0, 0, 0) for face in faces]
+    score, height, yaw = np.array(seen, dtype=np.float32).reshape(-1, 3).T
+    vectors = outputs[:, :_DIMENSIONS]
+    return vectors, {
+        "face_score": score,
+        "face_px": height,
+        "face_yaw": yaw,
+        "face_sharpness": outputs[:, _DIMENSIONS],
+        "face_norm": np.linalg.norm(vectors, axis=1),
+    }
+
+
+def _alignment(face: Face) -> Floats:
+    """The inverse of the similarity that takes the landmarks closest to the template."""
+    points = face.points[:, 0] + 1j * face.points[:, 1]
+    centred = points - points.mean()
+    turn = np.vdot(centred, centred) / np.vdot(centred, _TEMPLATE)
+    shift = points.mean() - turn * _TEMPLATE.mean()
+    return np.array(
+        [[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]], dtype=np.float32
+    )
+
+
+def _yaw(face: Face) -> float:
+    """From how far the nose stands to one side, against the gap between the eyes."""
+    across = face.points @ (math.cos(face.roll), math.sin(face.roll))
+    nose = abs(across[2] - across[[0, 1, 3, 4]].mean())
+    return math.atan2(2 * nose, abs(across[1] - across[0])) / (math.pi / 2)

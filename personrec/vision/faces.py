@@ -1,0 +1,177 @@
+"""Finding faces: a broad search, then a close look at each candidate, upright and at one size."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from personrec.vision.geometry import box_around, iou, suppress
+from personrec.vision.instances import Floats
+from personrec.vision.views import Look, Task, frame, to_photo
+
+MAX_PEOPLE = 100
+
+_SEARCH_AREA_PX = 512 * 384
+_SIDEWAYS_AREA_PX = 192 * 144
+_WIDE_VIEW = (128, 128)
+_CLOSE_VIEW = (128, 128)
+_CLOSE_FACE_PX = 80
+_CANDIDATE_SCORE = 0.5
+_FOUND_SCORE = 0.7
+_SURE_SCORE = 0.85
+_CROWD = 6
+_QUARTER = math.pi / 2
+
+
+@dataclass(frozen=True, slots=True)
+class Face:
+    """In the photo's pixels."""
+
+    centre: Floats
+    width: float
+    height: float
+    """From brow to chin, whichever way the face is turned."""
+    points: Floats
+    """Shape (5, 2): the eyes, the nose and the corners of the mouth."""
+    score: float
+
+    @property
+    def roll(self) -> float:
+        """Clockwise radians, by the line from eyes to mouth, which holds in profile too."""
+        across, down = self.points[3] + self.points[4] - self.points[0] - self.points[1]
+        return math.atan2(-across, down)
+
+    @property
+    def quarter_turns(self) -> int:
+        """0 unless the face plainly lies on its side or upside down."""
+        return round(self.roll / _QUARTER) % 4 if abs(self.roll) > math.pi / 3 else 0
+
+    @property
+    def xyxy(self) -> Floats:
+        return box_around(self.centre, self.width, self.height, self.quarter_turns)
+
+
+def find_faces(width: int, height: int) -> Task[list[Face]]:
+    """The faces of a photo of that many pixels, the largest first."""
+    margin = max(width, height) * 1.4
+    wide = Look("faces", _WIDE_VIEW, frame((width / 2, height / 2), (margin, margin), _WIDE_VIEW)[None])
+    faces = yield from _search([_whole(width, height, _SEARCH_AREA_PX), wide])
+
+    roll = 0.0
+    if not any(face.score >= _SURE_SCORE for face in faces):
+        turned = yield from _search(
+            [_whole(width, height, _SIDEWAYS_AREA_PX, side) for side in (_QUARTER, -_QUARTER)]
+        )
+        turned = [face for face in turned if face.score >= _SURE_SCORE]
+        if turned:
+            roll = turned[0].quarter_turns * _QUARTER
+            more = yield from _search([_whole(width, height, _SEARCH_AREA_PX, roll)])
+            faces = _distinct(faces + turned + more)
+
+    # Many faces near the limit of the search mean that others lie beyond it.
+    shrink = math.sqrt(width * height / _SEARCH_AREA_PX)
+    if shrink > 1.2 and sum(face.height < 20 * shrink for face in faces) >= _CROWD:
+        more = yield from _search([_whole(width, height, 4 * _SEARCH_AREA_PX, roll)], faces)
+        faces = _distinct(faces + more)
+    return sorted(faces, key=lambda face: -face.height)
+
+
+def face_within(xyxy: Floats, known: list[Face]) -> Task[Face | None]:
+    """The surest face whose centre is in the box, other than those known."""
+    side = 1.6 * max(float((xyxy[2:] - xyxy[:2]).max()), 1.0)
+    view_frame = frame((xyxy[:2] + xyxy[2:]) / 2, (side, side), _WIDE_VIEW)
+    faces = yield from _search([Look("faces", _WIDE_VIEW, view_frame[None])], known)
+    return next(
+        (face for face in faces if (xyxy[:2] <= face.centre).all() and (face.centre <= xyxy[2:]).all()), None
+    )
+
+
+def _search(looks: list[Look], known: list[Face] | None = None) -> Task[list[Face]]:
+    """The faces in these views, other than those known, that a close look confirms."""
+    outputs = yield looks
+    candidates = _distinct(
+        [
+            face
+            for look, output in zip(looks, outputs, strict=True)
+            for view_frame, cells in zip(look.frames, output, strict=True)
+            for face in _read(cells, look.size, view_frame, _CANDIDATE_SCORE)
+        ]
+    )
+    if known:
+        seen = _boxes(known)
+        candidates = [face for face in candidates if iou(face.xyxy[None], seen).max() < 0.3]
+    faces = yield from _look_closely(candidates)
+    return _distinct([face for face in faces if face.score >= _FOUND_SCORE])
+
+
+def _distinct(faces: list[Face]) -> list[Face]:
+    """The surest of each set of faces that overlap, the surest first."""
+    if len(faces) < 2:
+        return faces
+    scores = np.array([face.score for face in faces], dtype=np.float32)
+    return [faces[group[0]] for group in suppress(_boxes(faces), scores, 0.3, 0.7, 2 * MAX_PEOPLE)]
+
+
+def _look_closely(candidates: list[Face]) -> Task[list[Face]]:
+    if not candidates:
+        return []
+    frames = []
+    for face in candidates:
+        side = face.height * _CLOSE_VIEW[0] / _CLOSE_FACE_PX
+        frames.append(frame(face.centre, (side, side), _CLOSE_VIEW, face.roll))
+    (outputs,) = yield [Look("faces", _CLOSE_VIEW, np.stack(frames))]
+    faces = []
+    for candidate, view_frame, cells in zip(candidates, frames, outputs, strict=True):
+        for face in _read(cells, _CLOSE_VIEW, view_frame, _CANDIDATE_SCORE):
+            if math.dist(face.centre, candidate.centre) < 0.35 * candidate.height:
+                faces.append(face)
+                break
+    return faces
+
+
+def _whole(width: int, height: int, area_px: int, roll: float = 0.0) -> Look:
+    """The whole photo, shrunk to at most that area."""
+    shrink = max(1.0, math.sqrt(width * height / area_px), max(width, height) / 4096)
+    extent = (height, width) if round(roll / _QUARTER) % 2 else (width, height)
+    columns, rows = (32 * math.ceil(side / shrink / 32 - 0.01) for side in extent)
+    size = (max(columns, 32), max(rows, 32))
+    return Look(
+        "faces", size, frame((width / 2, height / 2), (size[0] * shrink, size[1] * shrink), size, roll)[None]
+    )
+
+
+def _read(cells: Floats, size: tuple[int, int], view_frame: Floats, min_score: float) -> list[Face]:
+    """One view's faces. The cells that see one face are averaged, which steadies its landmarks."""
+    rows = np.flatnonzero(cells[:, 0] >= min_score**2)
+    if not len(rows):
+        return []
+    cells, anchors = cells[rows], _anchors(size)[rows]
+    corners, strides = anchors[:, :2], anchors[:, 2:]
+    centres, sides = corners + cells[:, 1:3] * strides, np.exp(cells[:, 3:5]) * strides
+    points = corners[:, None] + cells[:, 5:].reshape(-1, 5, 2) * strides[:, None]
+    shapes = np.concatenate([sides[:, None], centres[:, None], points], axis=1).reshape(len(rows), -1)
+    boxes = np.concatenate([centres - sides / 2, centres + sides / 2], axis=1)
+    shrink = math.hypot(*view_frame[:, 0])
+    faces = []
+    for group in suppress(boxes, cells[:, 0], 0.4, 1.0, 2 * MAX_PEOPLE):
+        votes = cells[group, 0] ** 4
+        shape = (votes @ shapes[group] / votes.sum()).reshape(-1, 2)
+        placed = to_photo(view_frame, shape[1:])
+        width, height = (shape[0] * shrink).tolist()
+        faces.append(Face(placed[0], width, height, placed[1:], math.sqrt(cells[group[0], 0])))
+    return faces
+
+
+@lru_cache(maxsize=256)
+def _anchors(size: tuple[int, int]) -> Floats:
+    """The left, top and stride of each of YuNet's cells."""
+    levels = []
+    for stride in (8, 16, 32):
+        top, left = np.mgrid[: size[1] : stride, : size[0] : stride].reshape(2, -1)
+        levels.append(np.stack([left, top, np.full_like(top, stride)], axis=1))
+    return np.concatenate(levels).astype(np.float32)
+
+
+def _boxes(faces: list[Face]) -> Floats:
+    return np.stack([face.xyxy for face in faces])

@@ -1,0 +1,119 @@
+"""Joining faces and bodies into people, and estimating the parts that were not seen."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from personrec.vision.faces import MAX_PEOPLE, Face
+from personrec.vision.geometry import area, box_around, inside
+from personrec.vision.instances import Floats
+
+_LONE_BODY_SCORE = 0.7
+_FACES_PER_BODY = 9.0
+_STANDING_ASPECT = 2.6
+_NO_MATCH = 100.0
+
+
+@dataclass(frozen=True, slots=True)
+class Person:
+    """Boxes are in pixels, and may reach beyond the photo."""
+
+    body: Floats
+    head: Floats
+    face: Face | None = None
+    body_score: float = 0.0
+
+    @property
+    def quarter_turns(self) -> int:
+        return self.face.quarter_turns if self.face else 0
+
+
+def join(faces: list[Face], bodies: Floats, scores: Floats) -> list[Person]:
+    """The most prominent people, the largest head first."""
+    owners = _owners(faces, bodies, scores)
+    people = []
+    for index, face in enumerate(faces):
+        head = head_of_face(face)
+        if index in owners:
+            people.append(Person(bodies[owners[index]], head, face, float(scores[owners[index]])))
+        else:
+            people.append(Person(body_of_head(head, face.quarter_turns), head, face))
+    for row, (body, score) in enumerate(zip(bodies, scores.tolist(), strict=True)):
+        if score >= _LONE_BODY_SCORE and row not in owners.values():
+            people.append(Person(body, head_of_body(body), None, score))
+    return sorted(people, key=lambda person: -area(person.head))[:MAX_PEOPLE]
+
+
+def head_of_face(face: Face) -> Floats:
+    centre = face.centre - 0.12 * face.height * _down(face.quarter_turns)
+    return box_around(centre, max(1.25 * face.width, face.height), 1.3 * face.height, face.quarter_turns)
+
+
+def head_of_body(body: Floats) -> Floats:
+    """A standing body is over seven heads tall; one that is cut off or seated is about three heads wide."""
+    left, top, right, bottom = body.tolist()
+    width, height = right - left, bottom - top
+    tall = max(height / 7.5, min(width / 3, height / 2.5))
+    return box_around(np.array([(left + right) / 2, top + tall / 2]), min(0.85 * tall, width), tall)
+
+
+def body_of_head(head: Floats, quarter_turns: int = 0) -> Floats:
+    """Three heads by six, as Oh et al. have it."""
+    width, height = upright_extent(head, quarter_turns)
+    centre = (head[:2] + head[2:]) / 2 + 2.5 * height * _down(quarter_turns)
+    return box_around(centre, 3 * width, 6 * height, quarter_turns)
+
+
+def upright_extent(xyxy: Floats, quarter_turns: int) -> tuple[float, float]:
+    across, down = (xyxy[2:] - xyxy[:2]).tolist()
+    return (down, across) if quarter_turns % 2 else (across, down)
+
+
+def share_shown(person: Person, body: Floats, width: int, height: int) -> float:
+    """How much of a standing body lies in the photo, given its box clipped to the photo."""
+    left, top, right, bottom = (body / (width, height, width, height)).tolist()
+    if (1 - bottom, left, top, 1 - right)[person.quarter_turns] > 0.025:
+        return 1.0
+    across, down = upright_extent(body, person.quarter_turns)
+    whole = _FACES_PER_BODY * person.face.height if person.face else _STANDING_ASPECT * across
+    return min(1.0, down / max(whole, 1.0))
+
+
+def _down(quarter_turns: int) -> Floats:
+    roll = quarter_turns * math.pi / 2
+    return np.array([-math.sin(roll), math.cos(roll)], dtype=np.float32)
+
+
+def _owners(faces: list[Face], bodies: Floats, scores: Floats) -> dict[int, int]:
+    """Each face's body: one that holds it near the top and the middle, and is of a fitting size."""
+    if not faces or not len(bodies):
+        return {}
+    boxes = np.stack([face.xyxy for face in faces])
+    downs = np.stack([_down(face.quarter_turns) for face in faces])[:, None]
+    face_heights = np.array([[face.height] for face in faces])
+    offsets = (boxes[:, None, :2] + boxes[:, None, 2:] - bodies[:, :2] - bodies[:, 2:]) / 2
+    sides = np.maximum(bodies[:, 2:] - bodies[:, :2], 1)
+    heights, widths = (np.abs(downs) * sides).sum(2), (np.abs(downs[..., ::-1]) * sides).sum(2)
+    depth = (heights / 2 + (offsets * downs).sum(2)) / face_heights
+    aside = np.abs((offsets * downs[..., ::-1]).sum(2)) / widths
+    held = inside(boxes, bodies)
+    costs = 0.5 * np.abs(depth - 0.75) + 2 * aside + 2 * (1 - held) + 3 * (1 - scores)
+    costs[(held < 0.6) | (depth > 4) | (heights > 16 * face_heights) | (heights < 0.8 * face_heights)] = (
+        _NO_MATCH
+    )
+    rows, columns = linear_sum_assignment(costs)
+    return {
+        row: column
+        for row, column in zip(rows.tolist(), columns.tolist(), strict=True)
+        if costs[row, column] < _NO_MATCH
+    }
+
+
+def boxes_of(people: list[Person], width: int, height: int) -> Floats:
+    """Shape (n, 3, 4), as `Instances` holds them."""
+    missing = np.full(4, np.nan)
+    parts = [(person.body, person.head, person.face.xyxy if person.face else missing) for person in people]
+    fractions: Floats = (np.reshape(parts, (-1, 3, 4)) / (width, height, width, height)).astype(np.float32)
+    return fractions.clip(0, 1)

@@ -1,0 +1,82 @@
+"""One photo to its instances, stage by stage, on whichever engine runs the networks."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from personrec.vision import appearance_cues
+from personrec.vision.bodies import find_bodies
+from personrec.vision.face_cue import describe_faces
+from personrec.vision.faces import find_faces
+from personrec.vision.geometry import best_row, inside
+from personrec.vision.hints import honour
+from personrec.vision.instances import TRAITS, CueSet, Floats, Hint, Instances
+from personrec.vision.people import Person, boxes_of, join, share_shown, upright_extent
+from personrec.vision.views import Task
+
+_MIN_BODY_PX = 32
+_MIN_BODY_SHARE = 1 / 8
+
+
+def find_people(width: int, height: int, hints: Sequence[Hint], cue_set: CueSet) -> Task[list[Person]]:
+    # Bodies come first: they take one step, so the photos of a batch are still in step for the faces.
+    bodies, scores = np.zeros((0, 4), dtype=np.float32), np.zeros(0, dtype=np.float32)
+    if cue_set != "face":
+        bodies, scores = yield from find_bodies(width, height)
+    faces = [] if cue_set == "faceless" else (yield from find_faces(width, height))
+    return (yield from honour(hints, join(faces, bodies, scores), width, height, cue_set != "faceless"))
+
+
+def describe(
+    people: list[Person], width: int, height: int, hints: Sequence[Hint], cue_set: CueSet
+) -> Task[Instances]:
+    xyxy = boxes_of(people, width, height)
+    bodies = xyxy[:, 0] * np.array([width, height] * 2, dtype=np.float32)
+    traits = _body_traits(people, bodies, width, height)
+    cues = {}
+    if cue_set != "faceless":
+        cues["face"], face_traits = yield from describe_faces([person.face for person in people])
+        traits |= face_traits
+    if cue_set != "face":
+        cues |= {
+            name: np.zeros((len(people), size), np.float32)
+            for name, size in appearance_cues.dimensions().items()
+        }
+        large = traits["body_px"] >= max(_MIN_BODY_PX, _MIN_BODY_SHARE * min(width, height))
+        large |= traits.get("face_norm", 0) > 0
+        rows = sorted({*np.flatnonzero(large).tolist(), *(best_row(xyxy, hint) for hint in hints)} - {None})
+        if rows:
+            regions = yield from appearance_cues.describe_regions(
+                [people[row] for row in rows], bodies[rows], traits["body_shown"][rows], width, height
+            )
+            for name, described in regions.items():
+                cues[name][rows] = appearance_cues.to_vectors(name, described)
+    absent = np.zeros(len(people), dtype=np.float32)
+    table = np.stack([traits.get(name, absent) for name in TRAITS], axis=1, dtype=np.float32)
+    return Instances(xyxy, table, {name: _to_int8(vectors) for name, vectors in cues.items()})
+
+
+def _body_traits(people: list[Person], bodies: Floats, width: int, height: int) -> dict[str, Floats]:
+    values = [
+        (
+            person.body_score,
+            upright_extent(body, person.quarter_turns)[1],
+            share_shown(person, body, width, height),
+        )
+        for person, body in zip(people, bodies, strict=True)
+    ]
+    score, pixels, shown = np.array(values, dtype=np.float32).reshape(-1, 3).T
+    free = 1 - inside(bodies, bodies) * (1 - np.eye(len(people), dtype=np.float32))
+    return {
+        "body_score": score,
+        "body_px": pixels,
+        "body_shown": shown,
+        "body_covered": 1 - free.prod(axis=1),
+    }
+
+
+def _to_int8(vectors: Floats) -> NDArray[np.int8]:
+    peaks = np.abs(vectors).max(axis=1, keepdims=True)
+    steps: NDArray[np.int8] = np.rint(vectors * (127 / np.maximum(peaks, 1e-9))).astype(np.int8)
+    return steps
