@@ -80,7 +80,9 @@ class S3Server:
     def wait_until_writable(self) -> None:
         # moto wants the bucket made, and takes the request unsigned; SeaweedFS makes it on the first write.
         httpx.put(f"{self.endpoint}/{self.bucket}", trust_env=False)
-        obstore.put(self.store(), "probe", b"probe")
+        # A new SeaweedFS holds its second write until it is 15 seconds old: better here than in a test.
+        for _ in range(2):
+            obstore.put(self.store(), "probe", b"probe")
         obstore.delete(self.store(), "probe")
 
 
