@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import TypeVar
 
 from personrec.errors import InputError, PassingError, SetupError
@@ -70,6 +71,12 @@ class PhotoSource:
             raise
         except InputError:
             return None
+
+    def local_path(self, user_id: str, uri: str) -> Path:
+        """Where a photo on a disk is. Raises InputError for any other."""
+        if _kind(uri) != "file":
+            raise _input_error("The photo", uri, FetchError(Reason.not_a_file, "it is not on a disk"))
+        return Path(self._attempt(uri, lambda reader: reader.sidecar_base(user_id, uri)) or uri)
 
     def list(self, prefix: str) -> Iterator[Listed]:
         """Every file below a folder or S3 prefix but hidden ones and sidecars, videos and all.

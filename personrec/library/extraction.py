@@ -1,0 +1,34 @@
+"""What a library asks of an extractor, and what it gets back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from personrec.errors import Failure
+from personrec.photos.photo import NamedRegion
+from personrec.vision.instances import Hint, Instances
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    user_id: str
+    photo_id: str
+    uri: str
+    origin: str
+    """Which upload this is for. The result counts only while that upload stands."""
+    hints: tuple[Hint, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Extraction:
+    instances: Instances
+    cue_versions: dict[str, str]
+    width: int
+    height: int
+    taken_at_s: float | None = None
+    regions: tuple[NamedRegion, ...] = ()
+    """Names in the photo's own metadata that should become tags."""
+
+
+Result = Extraction | Failure
+Read = Callable[[Sequence[Request]], Sequence[Result]]
+"""One result for each request, in order."""

@@ -1,0 +1,89 @@
+"""What a photo's facts add up to. They are read in time order, so arrival order does not matter."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from personrec.errors import InputError
+from personrec.library.names import Names
+from personrec.library.state import BEFORE_ALL, Fact, Sighting, Stamp, State, Upload, digest
+from personrec.recognition.answers import Feedback
+from personrec.vision.geometry import pick
+
+MAX_FACTS_PER_PHOTO = 1_000
+_NOTHING_SAID = Feedback()
+
+
+def add_fact(state: State, photo_id: str, fact: Fact) -> None:
+    """Store a fact, unless it names a person who has been deleted since."""
+    if fact.person_id and fact.stamp < state.deletions.get(digest("person", fact.person_id), BEFORE_ALL):
+        additions = without_name(fact)
+    else:
+        additions = [fact]
+    latest = {
+        replace(said, stamp=BEFORE_ALL): said
+        for said in sorted([*state.facts.get(photo_id, ()), *additions], key=lambda said: said.stamp)
+    }
+    if len(latest) > MAX_FACTS_PER_PHOTO:
+        raise InputError("too_much_feedback", f"The photo has reached {MAX_FACTS_PER_PHOTO} facts.")
+    set_facts(state, photo_id, latest.values())
+
+
+def set_facts(state: State, photo_id: str, facts: Iterable[Fact]) -> None:
+    if ordered := tuple(sorted(facts, key=lambda fact: fact.stamp)):
+        state.facts[photo_id] = ordered
+    else:
+        state.facts.pop(photo_id, None)
+
+
+def without_name(fact: Fact) -> list[Fact]:
+    """What is left of a fact when its person is forgotten. A tag still displaces the tag before it."""
+    return [replace(fact, kind="person.untagged", person_id=None)] if fact.kind == "person.tagged" else []
+
+
+def is_trashed(facts: Sequence[Fact]) -> bool:
+    moves = [fact.kind for fact in facts if fact.kind.startswith("photo.")]
+    return bool(moves) and moves[-1] == "photo.trashed"
+
+
+def is_loose(fact: Fact, upload: Upload) -> bool:
+    """Whether the fact has a box on this version that no instance has claimed yet."""
+    return fact.instance_id is None and fact.hint is not None and fact.stamp >= upload.replaced
+
+
+def bind(facts: Sequence[Fact], upload: Upload, sighting: Sighting) -> list[Fact]:
+    """Give each loose fact the instance that its box picks."""
+
+    def bound(fact: Fact) -> Fact:
+        row = pick(sighting.present, fact.hint) if fact.hint and is_loose(fact, upload) else None
+        return fact if row is None else replace(fact, instance_id=sighting.header.instance_ids[row])
+
+    return [bound(fact) for fact in facts]
+
+
+def feedback(facts: Sequence[Fact], instance_ids: Sequence[str], names: Names) -> tuple[Feedback, ...]:
+    said: dict[str, Feedback] = {}
+    for fact in facts:
+        if fact.instance_id:
+            name = names.resolve(fact.person_id) if fact.person_id else None
+            said[fact.instance_id] = _after(said.get(fact.instance_id, _NOTHING_SAID), fact, name)
+    # A tag under an ignore comes back with `instance.restored`, and counts for nothing until then.
+    said = {key: replace(value, tag=None) if value.ignored else value for key, value in said.items()}
+    return tuple(said.get(instance_id, _NOTHING_SAID) for instance_id in instance_ids)
+
+
+def _after(before: Feedback, fact: Fact, name: str | None) -> Feedback:
+    match fact.kind:
+        case "person.tagged":
+            return Feedback(name, before.rejected - {name})
+        case "suggestion.rejected" if name:
+            return Feedback(
+                None if before.tag == name else before.tag, before.rejected | {name}, before.ignored
+            )
+        case "person.untagged":
+            return replace(before, tag=None)
+        case _:
+            return replace(before, ignored=fact.kind == "instance.ignored")
+
+
+def newer_than(stamp: Stamp, facts: Sequence[Fact]) -> list[Fact]:
+    return [fact for fact in facts if fact.stamp > stamp]

@@ -1,0 +1,125 @@
+"""Turning an extraction into a photo's instances, so that ids, and with them feedback, carry over."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from personrec.errors import Failure
+from personrec.library.extraction import Extraction, Request
+from personrec.library.state import Header, Sighting, digest
+from personrec.recognition.follow import follow
+from personrec.vision.geometry import MIN_TARGET_IOU, iou, pick
+from personrec.vision.instances import PARTS, TRAITS, Hint, Instances
+
+NOBODY = Instances(np.empty((0, len(PARTS), 4), np.float32), np.empty((0, len(TRAITS)), np.float32), {})
+
+
+def comparable(instances: Instances, versions: Mapping[str, str], wanted: Mapping[str, str]) -> Instances:
+    """Only the cues of the wanted versions: vectors of different versions must never meet."""
+    if versions == wanted:
+        return instances
+    cues = {name: vectors for name, vectors in instances.cues.items() if versions[name] == wanted.get(name)}
+    return replace(instances, cues=cues)
+
+
+def _stacked(first: Instances, versions: Mapping[str, str], rest: Sighting, rows: Sequence[int]) -> Instances:
+    """`first`, then some rows of `rest`, with zeros for each cue that they lack in that version."""
+    if not rows:
+        return first
+    taken = comparable(rest.instances, rest.header.cue_versions, versions).take(rows)
+    cues = {
+        name: taken.cues.get(name, np.zeros((len(rows), vectors.shape[1]), np.int8))
+        for name, vectors in first.cues.items()
+    }
+    return Instances.join([first, replace(taken, cues=cues)])
+
+
+def _same_place(old: Instances, new: Instances) -> list[tuple[int, int]]:
+    overlap = np.stack([iou(old.boxes(part), new.boxes(part)) for part in PARTS])
+    rows, columns = linear_sum_assignment(overlap.sum(axis=0), maximize=True)
+    close = overlap.max(axis=0)[rows, columns] >= MIN_TARGET_IOU
+    return list(zip(rows[close].tolist(), columns[close].tolist(), strict=True))
+
+
+def _new_id(request: Request, extraction: Extraction, row: int, revision: int | None) -> str:
+    """Repeatable for a first extraction. For a later one the revision keeps old ids from returning."""
+    place = row if revision is None else (revision, extraction.instances.xyxy[row, 0].tolist())
+    return digest(request.user_id, request.photo_id, request.origin, place)
+
+
+def unreadable(old: Sighting | None, request: Request, failure: Failure) -> Sighting:
+    """A photo with no people for now. Those of its last version sleep until it can be read."""
+    if old is None:
+        return Sighting(Header(request.origin, failure=failure), NOBODY)
+    sleeping = old.header.instance_ids + old.header.dormant_ids
+    return Sighting(
+        Header(request.origin, (), sleeping, old.header.cue_versions, failure=failure), old.instances
+    )
+
+
+def renewed(
+    old: Sighting | None, request: Request, extraction: Extraction, judged: Collection[str], revision: int
+) -> Sighting:
+    """A photo's instances after a full extraction. Those in `judged` have feedback, and are never dropped."""
+    found, versions = extraction.instances, extraction.cue_versions
+    header = Header(
+        request.origin, (), (), versions, extraction.width, extraction.height, extraction.taken_at_s
+    )
+    if old is None or not len(old.instances):
+        first = old is None or old.header.failure is not None
+        ids = [_new_id(request, extraction, row, None if first else revision) for row in range(len(found))]
+        return Sighting(replace(header, instance_ids=tuple(ids)), found)
+
+    ids = [_new_id(request, extraction, row, revision) for row in range(len(found))]
+    old_ids = old.header.instance_ids + old.header.dormant_ids
+    same_pixels = old.header.origin == request.origin and old.header.failure is None
+    if same_pixels:
+        pairs = _same_place(old.present, found)
+    else:
+        pairs = follow(comparable(old.instances, old.header.cue_versions, versions), found)
+    for old_row, row in pairs:
+        ids[row] = old_ids[old_row]
+    left = [row for row, old_id in enumerate(old_ids) if old_id in judged and old_id not in ids]
+    # On the same pixels, somebody whom the new models miss is still there.
+    ids += [old_ids[row] for row in left if same_pixels and row < len(old.header.instance_ids)]
+    dormant_ids = tuple(old_ids[row] for row in left if old_ids[row] not in ids)
+    header = replace(header, instance_ids=tuple(ids), dormant_ids=dormant_ids)
+    return Sighting(header, _stacked(found, versions, old, left))
+
+
+def pruned(sighting: Sighting, judged: Collection[str]) -> Sighting:
+    """Without the instances that have neither feedback nor a cue of this version."""
+    header, instances = sighting.header, sighting.instances
+    has_cue = np.any([vectors.any(axis=1) for vectors in instances.cues.values()], axis=0)
+    ids = header.instance_ids + header.dormant_ids
+    kept = {key: row for row, key in enumerate(ids) if key in judged or has_cue[row]}
+    present = tuple(key for key in header.instance_ids if key in kept)
+    dormant = tuple(key for key in header.dormant_ids if key in kept)
+    return Sighting(
+        replace(header, instance_ids=present, dormant_ids=dormant), instances.take([*kept.values()])
+    )
+
+
+def extended(old: Sighting, request: Request, extraction: Extraction, revision: int) -> Sighting:
+    """The known instances, and those that tags on nobody have made."""
+    header = old.header
+    rows = sorted({row for hint in request.hints if (row := pick(extraction.instances, hint)) is not None})
+    made = Sighting(replace(header, cue_versions=extraction.cue_versions), extraction.instances)
+    present = _stacked(old.present, header.cue_versions, made, rows)
+    dormant_rows = range(len(header.instance_ids), len(old.instances))
+    ids = header.instance_ids + tuple(_new_id(request, extraction, row, revision) for row in rows)
+    return Sighting(
+        replace(header, instance_ids=ids), _stacked(present, header.cue_versions, old, dormant_rows)
+    )
+
+
+def places(sighting: Sighting, instance_ids: Collection[str]) -> tuple[Hint, ...]:
+    """Hints that make other models look where these instances are."""
+    hints = []
+    for instance_id, (body, _, face) in zip(sighting.header.instance_ids, sighting.present.xyxy, strict=True):
+        if instance_id in instance_ids:
+            x1, y1, x2, y2 = (body if np.isnan(face[0]) else face).tolist()
+            hints.append(Hint((x1, y1, x2, y2), "body" if np.isnan(face[0]) else "face"))
+    return tuple(hints)

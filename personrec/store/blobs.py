@@ -1,0 +1,194 @@
+"""Named bytes on a disk or in S3, with an atomic create-if-absent."""
+
+import os
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Protocol
+
+import obstore.exceptions
+from obstore.store import S3Store
+
+from personrec.errors import SetupError
+from personrec.photos.redact import redact
+from personrec.photos.s3 import check_s3_endpoint
+
+
+class StoreUnavailableError(Exception):
+    """A passing fault: a full disk, a lost mount, an unreachable S3."""
+
+
+@dataclass(frozen=True, slots=True)
+class Blob:
+    name: str
+    """Relative to the folder listed."""
+    size_bytes: int
+    modified_s: float
+
+
+class Blobs(Protocol):
+    """Each method raises StoreUnavailableError on a fault."""
+
+    def create(self, path: str, content: bytes) -> bool:
+        """Write durably and whole, unless the path is taken."""
+
+    def put(self, path: str, content: bytes) -> None: ...
+
+    def get(self, path: str) -> bytes | None: ...
+
+    def list(self, folder: str) -> list[Blob]:
+        """Everything below the folder, unfinished writes included."""
+
+    def folders(self, folder: str) -> Sequence[str]: ...
+
+    def delete(self, paths: Sequence[str]) -> None: ...
+
+
+@contextmanager
+def _faults() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, obstore.exceptions.BaseError) as error:
+        raise StoreUnavailableError(redact(str(error).partition("\n")[0])) from None
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class DiskBlobs:
+    """Syncs each file and its folder. The folders it makes are private to their owner and group."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def _make_folder(self, folder: Path) -> None:
+        if not folder.is_dir():
+            self._make_folder(folder.parent)
+            folder.mkdir(mode=0o770, exist_ok=True)
+            _sync(folder.parent)
+
+    @contextmanager
+    def _staged(self, path: str, content: bytes) -> Iterator[tuple[Path, Path]]:
+        final = self._root / path
+        staged = final.with_name(f".{uuid.uuid4().hex}.tmp")
+        with _faults():
+            self._make_folder(final.parent)
+            try:
+                with staged.open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+                yield staged, final
+            finally:
+                staged.unlink(missing_ok=True)
+            _sync(final.parent)
+
+    def create(self, path: str, content: bytes) -> bool:
+        with self._staged(path, content) as (staged, final):
+            try:
+                final.hardlink_to(staged)
+            except (FileExistsError, FileNotFoundError):  # The latter: a later writer swept our file away.
+                return False
+        return True
+
+    def put(self, path: str, content: bytes) -> None:
+        with self._staged(path, content) as (staged, final):
+            staged.replace(final)
+
+    def get(self, path: str) -> bytes | None:
+        with _faults(), suppress(FileNotFoundError):
+            return (self._root / path).read_bytes()
+        return None
+
+    def _entries(self, folder: str) -> Sequence[os.DirEntry[str]]:
+        with _faults():
+            self._root.stat()  # A store that has gone missing is not an empty store.
+            with suppress(FileNotFoundError):
+                return [*os.scandir(self._root / folder)]
+        return []
+
+    def list(self, folder: str) -> list[Blob]:
+        found = []
+        for entry in self._entries(folder):
+            with _faults(), suppress(FileNotFoundError):
+                if entry.is_dir():
+                    below = self.list(f"{folder}/{entry.name}")
+                    found += [Blob(f"{entry.name}/{b.name}", b.size_bytes, b.modified_s) for b in below]
+                else:
+                    found.append(Blob(entry.name, entry.stat().st_size, entry.stat().st_mtime))
+        return found
+
+    def folders(self, folder: str) -> Sequence[str]:
+        return [entry.name for entry in self._entries(folder) if entry.is_dir()]
+
+    def delete(self, paths: Sequence[str]) -> None:
+        with _faults():
+            for path in paths:
+                (self._root / path).unlink(missing_ok=True)
+            for folder in {(self._root / path).parent for path in paths} - {self._root}:
+                with suppress(FileNotFoundError):
+                    _sync(folder)
+                with suppress(OSError):  # Not empty.
+                    folder.rmdir()
+
+
+class S3Blobs:
+    """Configured by the usual AWS_* variables."""
+
+    def __init__(self, url: str) -> None:
+        retries = {"max_retries": 2, "retry_timeout": timedelta(seconds=15)}
+        self._s3 = S3Store.from_url(url, retry_config=retries)  # type: ignore[arg-type]
+
+    def create(self, path: str, content: bytes) -> bool:
+        with _faults(), suppress(obstore.exceptions.AlreadyExistsError):
+            self._s3.put(path, content, mode="create")
+            return True
+        return False
+
+    def put(self, path: str, content: bytes) -> None:
+        with _faults():
+            self._s3.put(path, content)
+
+    def get(self, path: str) -> bytes | None:
+        with _faults(), suppress(FileNotFoundError):
+            return bytes(self._s3.get(path).bytes())
+        return None
+
+    def list(self, folder: str) -> list[Blob]:
+        with _faults():
+            return [
+                Blob(
+                    entry["path"].removeprefix(f"{folder}/"),
+                    entry["size"],
+                    entry["last_modified"].timestamp(),
+                )
+                for entry in self._s3.list(folder).collect()
+            ]
+
+    def folders(self, folder: str) -> Sequence[str]:
+        with _faults():
+            prefixes = self._s3.list_with_delimiter(folder)["common_prefixes"]
+        return [prefix.removeprefix(f"{folder}/") for prefix in prefixes]
+
+    def delete(self, paths: Sequence[str]) -> None:
+        if paths:
+            with _faults():
+                self._s3.delete([*paths])
+
+
+def open_blobs(location: str) -> Blobs:
+    if location.startswith("s3://"):
+        check_s3_endpoint()
+        with _faults():
+            return S3Blobs(location)
+    if "://" in location:
+        raise SetupError(f"The store {redact(location)} is neither a folder nor s3://bucket/prefix.")
+    return DiskBlobs(Path(location).expanduser().absolute())

@@ -1,0 +1,93 @@
+"""A store: every user's history, the marks of owed work, and a few remembered choices."""
+
+import json
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from personrec.errors import SetupError
+from personrec.photos.redact import redact
+from personrec.store.blobs import StoreUnavailableError, open_blobs
+from personrec.store.commit_file import FORMAT, UnreadableStoreError
+from personrec.store.history import History, user_key
+from personrec.store.marks import EVERYTHING, Marks
+from personrec.vision.instances import CueSet
+
+Consent = Literal["required", "assumed"]
+_CHOICES = "store.json"
+
+
+class Choices(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format: int = FORMAT
+    consent: Consent | None = None
+    """Until somebody says, consent is assumed and `serve` does not start."""
+    cues: CueSet | None = None
+    served: bool = False
+    """Whether records go to a topic. Then only the service may clear marks."""
+
+
+class Store:
+    def __init__(self, location: str) -> None:
+        """`location` is a folder or `s3://bucket/prefix`. Nothing is read or written yet."""
+        self.location = location
+        self.blobs = open_blobs(location)
+        self.marks = Marks(self.blobs)
+
+    def history(self, user_id: str) -> History:
+        return History(self.blobs, user_key(user_id))
+
+    def user_keys(self) -> Sequence[str]:
+        return sorted(self.blobs.folders("users"))
+
+    def choices(self) -> Choices | None:
+        """None where there is no store yet."""
+        if (content := self.blobs.get(_CHOICES)) is None:
+            return None
+        where = f"{redact(self.location)}/{_CHOICES}"
+        try:
+            if (version := json.loads(content)["format"]) > FORMAT:
+                raise SetupError(
+                    f"{where} has format {version}, and this release reads up to {FORMAT}; upgrade."
+                )
+            return Choices.model_validate_json(content)
+        except (ValueError, KeyError, TypeError):
+            raise SetupError(f"{where} is damaged; restore it from a backup.") from None
+
+    def existing_choices(self) -> Choices:
+        if (choices := self.choices()) is None:
+            raise SetupError(f"There is no store at {redact(self.location)}; check --store.")
+        return choices
+
+    def remember(self, choices: Choices) -> None:
+        if choices != self.choices():
+            self.blobs.put(_CHOICES, choices.model_dump_json(indent=2).encode())
+
+    def begin_serving(self) -> None:
+        """From now on records go to a topic, beginning with all that the store already holds."""
+        choices = self.existing_choices()
+        if choices.served:
+            return
+        for key in self.user_keys():
+            with suppress(UnreadableStoreError):
+                if user_id := History(self.blobs, key).owner():
+                    self.marks.add(user_id, EVERYTHING)
+        self.remember(choices.model_copy(update={"served": True}))
+
+    def check(self) -> None:
+        """Prove that the store takes writes, and refuses a second create of one name."""
+        probe = f"probe-{uuid.uuid4().hex}"
+        try:
+            outcomes = [self.blobs.create(probe, b""), self.blobs.create(probe, b"")]
+            self.blobs.delete([probe])
+        except StoreUnavailableError as error:
+            raise SetupError(f"The store {redact(self.location)} cannot be written: {error}.") from None
+        if outcomes != [True, False]:
+            raise SetupError(
+                f"The store {redact(self.location)} has no create-if-absent, so writers could overwrite "
+                "each other; use an S3 server with conditional writes, or a disk with hard links."
+            )

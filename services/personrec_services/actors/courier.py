@@ -1,0 +1,159 @@
+"""The commit order for one user: store, then records, then purge, then receipts. Offsets come after it."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from personrec.contract.events import Event, erases
+from personrec.contract.records import DeadLetter, Receipt
+from personrec.errors import Failure
+from personrec.library.extraction import Request, Result
+from personrec.recognition.recogniser import Retrained, Snapshot
+from personrec.store.commit_file import UnreadableStoreError
+from personrec.store.history import user_key
+from personrec.store.marks import EVERYTHING
+from personrec.tagger import Outcome, Tagger
+from personrec_services.actors.backlog import Turn
+from personrec_services.metrics import ShardMetrics
+from personrec_services.streams.messages import Message, Outlet, Output, StoreJob, Unusable, dead_letter
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    live: bool
+    """The service: it retrains for growth sparingly, and notes partitions in its marks."""
+    publisher: bool
+    """Whether this run's outlets are the last word. A replay beside the service leaves it the marks."""
+    cue_versions: dict[str, str]
+
+
+class Courier:
+    """Its methods may be repeated after any fault. The caller keeps one user out of two calls at once."""
+
+    def __init__(
+        self, tagger: Tagger, role: Role, retrain: Callable[[Snapshot], Retrained], metrics: ShardMetrics
+    ) -> None:
+        self._tagger = tagger
+        self._role = role
+        self._retrain = retrain
+        self._metrics = metrics
+        self._sent: dict[str, int] = {}
+
+    def take_turn(self, turn: Turn, outlet: Outlet) -> bool:
+        """Returns whether the user should be settled later."""
+        first = turn.messages[0]
+        if isinstance(first.content, Unusable):
+            unusable = [(each, each.content) for each in turn.messages if isinstance(each.content, Unusable)]
+            self.send(outlet, [dead_letter(message, content.failure) for message, content in unusable])
+            return False
+        if isinstance(first.content, StoreJob):
+            return self._do_job(first, first.content, outlet)
+        events = [each.content for each in turn.messages if not isinstance(each.content, Unusable | StoreJob)]
+        asked = [event.id for event in events if erases(event)]
+        outcome = self._apply(turn.user_id, events, turn.partition)
+        letters = [dead_letter(turn.messages[index], failure) for index, failure in outcome.failures.items()]
+        self._deliver(turn.user_id, outcome, outlet, letters)
+        if asked and outcome.readable:
+            self._tidy(turn.user_id, turn.partition, outlet, asked)
+        return outcome.readable
+
+    def settle(
+        self,
+        user_id: str,
+        partition: int,
+        outlet: Outlet,
+        holding: Callable[[str], AbstractContextManager[None]],
+    ) -> bool:
+        """Send what is unsent, retrain if that is due, and tidy. Returns whether nothing more is owed.
+
+        The user's events go on while the retraining runs.
+        """
+        thorough, marks = not self._role.live, self._tagger.store.marks
+        with holding(user_id):
+            everything = [mark for mark in marks.of_user(user_id) if mark.revision == EVERYTHING]
+            if everything and self._role.publisher:
+                self._sent[user_id] = 0
+            self._deliver(user_id, self._apply(user_id, [], partition), outlet)
+            for mark in everything * self._role.publisher:
+                marks.remove(mark)
+            retraining = self._tagger.begin_retraining(user_id, thorough)
+        if retraining:
+            with self._metrics.stages.labels("retrain").time():
+                retrained = self._retrain(retraining.snapshot)
+            self._metrics.retrains.inc()
+        with holding(user_id):
+            if retraining:
+                sent = self._sent.get(user_id)
+                self._deliver(
+                    user_id,
+                    self._tagger.adopt(user_id, retraining, retrained, sent, self._noted(partition)),
+                    outlet,
+                )
+            self._tidy(user_id, partition, outlet, ())
+            if done := not self._tagger.view(user_id, lambda library: library.wants_retrain(thorough)):
+                del self._sent[user_id]
+        return done
+
+    def send(self, outlet: Outlet, outputs: Sequence[Output]) -> None:
+        if not outputs:
+            return
+        with self._metrics.stages.labels("send").time():
+            outlet.send(outputs)
+        for output in outputs:
+            if isinstance(output, DeadLetter):
+                self._metrics.dead_letters.labels(output.reason).inc()
+                log.info("Dead letter", extra={"reason": output.reason, **output.position.model_dump()})
+            else:
+                (self._metrics.erasures if isinstance(output, Receipt) else self._metrics.records).inc()
+
+    def _apply(self, user_id: str, events: Sequence[Event], partition: int) -> Outcome:
+        with self._metrics.stages.labels("turn").time():
+            outcome = self._tagger.apply(user_id, events, self._sent.get(user_id), self._noted(partition))
+        self._metrics.photos.inc(outcome.extracted)
+        for review, count in outcome.reviews.items():
+            self._metrics.reviews.labels(review).inc(count)
+        return outcome
+
+    def _deliver(
+        self, user_id: str, outcome: Outcome, outlet: Outlet, letters: Sequence[DeadLetter] = ()
+    ) -> None:
+        self.send(outlet, [*outcome.records, *letters])
+        if outcome.readable:
+            self._sent[user_id] = outcome.revision
+
+    def _tidy(self, user_id: str, partition: int, outlet: Outlet, asked: Sequence[str]) -> None:
+        while self._role.publisher:
+            receipts = self._tagger.tidy(
+                user_id, self._sent[user_id], not self._role.live, self._noted(partition), asked
+            )
+            if receipts is not None:
+                self.send(outlet, receipts)
+                return
+            self._deliver(user_id, self._apply(user_id, [], partition), outlet)
+
+    def _do_job(self, message: Message, job: StoreJob, outlet: Outlet) -> bool:
+        def report(request: Request, result: Result) -> None:
+            if isinstance(result, Failure):
+                self.send(outlet, [dead_letter(message, result)])
+            else:
+                self._metrics.photos.inc()
+
+        try:
+            if job.kind == "upgrade":
+                self._tagger.upgrade(job.user_id, self._role.cue_versions, report)
+            else:
+                self._sent[job.user_id] = 0
+                if not self._role.publisher:
+                    self._tagger.store.marks.add(job.user_id, EVERYTHING)
+            self._deliver(job.user_id, self._apply(job.user_id, [], 0), outlet)
+        except UnreadableStoreError as error:
+            log.warning(str(error), extra={"user_key": user_key(job.user_id)})
+            self.send(outlet, [dead_letter(message, error.failure)])
+            return False
+        return True
+
+    def _noted(self, partition: int) -> int | None:
+        return partition if self._role.live else None

@@ -1,0 +1,95 @@
+"""`replay`: a bounded run over past events."""
+
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from personrec.errors import SetupError
+from personrec.photos.redact import redact
+from personrec.store.store import Store
+from personrec_services.cluster import ray_session
+from personrec_services.opening import open_store
+from personrec_services.settings import ReplaySettings
+from personrec_services.streams.bounded import FileOutlet, Share, Source
+from personrec_services.streams.files import read_file
+from personrec_services.streams.listings import read_prefix, read_users
+from personrec_services.streams.messages import Unusable
+
+_SOURCES = (
+    "A JSONL file of events or dead letters; a JSONL, CSV or Parquet manifest; "
+    "a folder or s3:// prefix; kafka:TOPIC; or the word 'store'."
+)
+
+
+def replay(settings: ReplaySettings, source: Annotated[str, typer.Argument(help=_SOURCES)]) -> None:
+    """Apply past events to a store, retrain, and end. Running it again goes on where it stopped."""
+    messages = _open(settings, source)
+    next(iter(messages()), None)  # A source that cannot be read fails now, before anything starts.
+    if settings.dry_run:
+        _describe(messages, Share(users=settings.user))
+        return
+    outlet = FileOutlet(settings.out, settings.dead_letters)
+    outlet.check()
+    cues = open_store(settings)
+    store = Store(settings.store)
+    served = store.existing_choices().served
+    with ray_session(settings.ray_address):
+        from personrec_services.actors.bounded_run import run_bounded
+        from personrec_services.actors.pipeline import Pipeline
+
+        pipeline = Pipeline(settings, cues, live=False, publisher=not served)
+        summary = run_bounded(pipeline, messages, outlet, "Replaying", settings.user, settings.rate)
+    if source == "store" and not (settings.emit or settings.user):
+        store.remember(store.existing_choices().model_copy(update={"cues": cues}))
+    typer.echo(f"{summary.events} events, {summary.photos} photos extracted, {summary.records} records.")
+    if summary.dead_letters:
+        where = (
+            f"in {settings.dead_letters}" if settings.dead_letters else "not kept; add --dead-letters FILE"
+        )
+        typer.echo(f"Dead letters ({where}): {_listed(Counter(summary.dead_letters))}.")
+    if served:
+        typer.echo("The service publishes these changes, and finishes any deletions, when it next runs.")
+
+
+def _open(settings: ReplaySettings, source: str) -> Source:
+    ranged = (settings.since, settings.until, settings.from_offset, settings.to_offset, settings.partition)
+    if settings.emit and source != "store":
+        raise SetupError("--emit sends the store's records again, so it needs the source 'store'.")
+    if source.startswith("kafka:"):
+        from personrec_services.streams.ranges import find_ranges, read_ranges
+
+        topic = source.removeprefix("kafka:").lstrip("/")
+        return partial(read_ranges, settings, topic, find_ranges(settings, topic))
+    if any(bound is not None for bound in ranged):
+        raise SetupError(
+            "--since, --until, --partition and the offsets need a source of the form kafka:TOPIC."
+        )
+    if source == "store":
+        Store(settings.store).existing_choices()
+        return partial(read_users, settings.store, "emit" if settings.emit else "upgrade", settings.user)
+    path = Path(source).expanduser().absolute()
+    if path.is_file():
+        if path in (settings.out, settings.dead_letters):
+            raise SetupError(f"{source} cannot be both the source and an output; name another file.")
+        return partial(read_file, path)
+    if path.is_dir() or source.startswith("s3://"):
+        return partial(read_prefix, str(path) if path.is_dir() else source, settings.owner)
+    raise SetupError(f"There is no file or folder {redact(source)}. The source is one of: {_SOURCES}")
+
+
+def _describe(source: Source, share: Share) -> None:
+    kinds: Counter[str] = Counter()
+    users = set()
+    for message in (message for message in source() if share.includes(message.user_id)):
+        content = message.content
+        kinds[f"unusable ({content.failure.reason})" if isinstance(content, Unusable) else message.kind] += 1
+        users.add(message.user_id)
+    users.discard("")
+    typer.echo(f"Would replay {kinds.total()} events of {len(users)} users: {_listed(kinds) or 'nothing'}.")
+
+
+def _listed(counts: Counter[str]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in counts.most_common())

@@ -1,0 +1,142 @@
+"""`tag`: the quick start."""
+
+import os
+import shlex
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cache, partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from platformdirs import user_data_path
+
+from personrec.contract.events import Event
+from personrec.errors import SetupError
+from personrec.library.library import Library, Policy
+from personrec.library.state import digest
+from personrec.store.store import Store
+from personrec.vision.instances import CueSet
+from personrec.vision.specs import FacesRefusedError, cue_versions
+from personrec_services.cluster import ray_session
+from personrec_services.folders.changes import example_tags, photo_events, scan, scan_examples
+from personrec_services.folders.report import printable, report
+from personrec_services.folders.sample import make_sample
+from personrec_services.opening import fetch_models, open_store
+from personrec_services.settings import PipelineSettings, TagSettings
+from personrec_services.streams.bounded import FileOutlet, Source
+from personrec_services.streams.listings import read_events, read_users
+
+_MADE_UP = (
+    "This is a made-up album: public-domain portraits pasted onto backgrounds, with invented capture times.\n"
+    "One photo hides a face, and one person is a stranger."
+)
+_FACELESS = "Going on without face models, so names will mostly carry within one occasion only."
+
+
+def tag(
+    settings: TagSettings,
+    folder: Annotated[
+        Path | None, typer.Argument(help="Your photos. Without it, a small sample album.")
+    ] = None,
+) -> None:
+    """Say who is in each photo of a folder. Needs no broker, and a second run does only what is new."""
+    known = settings.known
+    if is_sample := folder is None:
+        typer.echo(_MADE_UP, err=True)
+    if folder is None:
+        folder, known = make_sample(settings.cache_dir / "sample")
+    folder, known = folder.expanduser().resolve(), known and known.resolve()
+    for path in filter(None, (folder, known)):
+        if not path.is_dir():
+            raise SetupError(f"There is no folder {path}.")
+    user_id = settings.user or printable(str(folder))
+    location = settings.store or str(user_data_path("personrec") / "folders" / digest(str(folder)))
+    roots = tuple(path.as_uri() for path in filter(None, (folder, known)))
+    chosen = {
+        "store": location,
+        "photo_root": roots,
+        "cues": _choose_cues(settings, location),
+        "ray_address": None,
+    }
+    run_settings = PipelineSettings(**{**dict(settings), **chosen, "min_extractors": 1})
+    library = _catch_up(run_settings, user_id, folder, known, FileOutlet(settings.out))
+
+    typer.echo("\n".join(report(library)))
+    program = os.environ.get("PERSONREC_PROGRAM", "personrec")
+    review = shlex.join(
+        ["review", "--store", location, *(f"--photo-root={path}" for path in (folder, known) if path)]
+    )
+    typer.echo(f"\nTo see the photos, and name or correct people:\n  {program} {review}")
+    if is_sample:
+        typer.echo("For a folder of your own, with a few photos of each person in KNOWN/<name>/:")
+        typer.echo(f"  {program} tag FOLDER --known KNOWN")
+
+
+def _choose_cues(settings: TagSettings, location: str) -> CueSet:
+    """Only a store without face cues may do without the face models, and it gains them when they come."""
+    store = Store(location)
+    store.check()
+    stored = (choices := store.choices()) and choices.cues
+    if settings.cues or stored not in (None, "faceless"):
+        return settings.cues or stored or "all"
+    try:
+        fetch_models(settings, "face")
+    except SetupError as error:
+        if not (stored or isinstance(error, FacesRefusedError)):
+            raise
+        typer.echo(f"{_FACELESS}\n{error}", err=True)
+        return "faceless"
+    return "all"
+
+
+def _catch_up(
+    settings: PipelineSettings, user_id: str, folder: Path, known: Path | None, outlet: FileOutlet
+) -> Library:
+    cues, store = open_store(settings), Store(settings.store)
+    files = scan(folder, leave_out=known if known != folder else None)
+    if not files:
+        raise SetupError(f"There are no photos in {folder}.")
+    examples = scan_examples(known) if known else None
+
+    def load() -> Library:
+        return Library(user_id, store.history(user_id).load(), Policy())
+
+    with ExitStack() as stack:
+        run = _runner(settings, cues, outlet, stack)
+
+        def apply(events: list[Event], title: str) -> Library:
+            run(partial(read_events, events), title)
+            return load()
+
+        library = load()
+        if library.state.user.cue_versions not in ({}, cue_versions(cues)):
+            run(partial(read_users, settings.store, "upgrade", [user_id]), "Changing models")
+            library = load()
+        store.remember(store.existing_choices().model_copy(update={"cues": cues}))
+        if examples and (events := photo_events(library, examples, examples=True)):
+            library = apply(events, "Examples")
+        tags, problems = example_tags(library)
+        for problem in problems:
+            typer.echo(printable(problem), err=True)
+        if (events := tags + photo_events(library, files, examples=False)) or store.marks.of_user(user_id):
+            return apply(events, "Photos")
+    typer.echo("Nothing is new since the last run.", err=True)
+    return library
+
+
+def _runner(
+    settings: PipelineSettings, cues: CueSet, outlet: FileOutlet, stack: ExitStack
+) -> Callable[[Source, str], object]:
+    """Ray starts with the first piece of work, if there is any."""
+
+    @cache
+    def start() -> Any:
+        stack.enter_context(ray_session(None))
+        from personrec_services.actors.bounded_run import run_bounded
+        from personrec_services.actors.pipeline import Pipeline
+
+        served = Store(settings.store).existing_choices().served
+        return partial(run_bounded, Pipeline(settings, cues, live=False, publisher=not served))
+
+    return lambda source, title: start()(source, outlet, title)

@@ -1,0 +1,1 @@
+"""A folder of photos as one user's library: the quick start."""

@@ -1,0 +1,76 @@
+"""Prometheus metrics. Each actor keeps its own, and the command's process gathers them."""
+
+from collections.abc import Iterable, Mapping
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric
+
+_SECONDS = (0.005, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
+
+
+class _Metrics:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+
+    def collect(self) -> list[Metric]:
+        return list(self.registry.collect())
+
+    def counter(self, name: str, text: str, *labels: str) -> Counter:
+        return Counter(f"personrec_{name}", text, labels, registry=self.registry)
+
+    def gauge(self, name: str, text: str, *labels: str) -> Gauge:
+        return Gauge(f"personrec_{name}", text, labels, registry=self.registry)
+
+    def histogram(self, name: str, text: str, *labels: str, buckets: Iterable[float] = _SECONDS) -> Histogram:
+        return Histogram(f"personrec_{name}", text, labels, registry=self.registry, buckets=tuple(buckets))
+
+    def stage_seconds(self) -> Histogram:
+        return self.histogram("stage_seconds", "Time of one batch or turn in each stage.", "stage")
+
+
+class ShardMetrics(_Metrics):
+    def __init__(self) -> None:
+        super().__init__()
+        self.events = self.counter("events", "Events finished.", "type")
+        self.photos = self.counter("photos", "Photos extracted and committed.")
+        self.records = self.counter("records", "Records sent.")
+        self.dead_letters = self.counter("dead_letters", "Dead letters sent.", "reason")
+        self.retrains = self.counter("retrains", "Retrainings finished.")
+        self.reviews = self.counter("suggestions_reviewed", "Suggestions that users judged.", "outcome")
+        self.erasures = self.counter("erasures", "Erasure receipts sent.")
+        self.faults = self.counter("faults", "Faults that were retried.", "kind")
+        self.lag = self.gauge("lag_events", "Events not yet finished.", "partition")
+        self.stages = self.stage_seconds()
+
+
+class PoolMetrics(_Metrics):
+    def __init__(self) -> None:
+        super().__init__()
+        self.extractors = self.gauge("extractors", "Extractors in the pool.", "state")
+        self.queued = self.gauge("queued_photos", "Photos waiting for an extractor.")
+        self.crashes = self.counter("extractor_crashes", "Extractors lost while at work.")
+        self.batches = self.histogram(
+            "batch_photos", "Photos in a batch.", buckets=(1, 2, 4, 8, 16, 32, 64, 128)
+        )
+        self.stages = self.stage_seconds()
+
+
+def merged(by_actor: Mapping[str, Iterable[Metric]]) -> list[Metric]:
+    """One family for each name, with the label `actor` on each sample."""
+    families: dict[str, Metric] = {}
+    for actor, metrics in by_actor.items():
+        for metric in metrics:
+            family = families.setdefault(metric.name, Metric(metric.name, metric.documentation, metric.type))
+            family.samples += [
+                sample._replace(labels={**sample.labels, "actor": actor}) for sample in metric.samples
+            ]
+    return list(families.values())
+
+
+def totals(metrics: Iterable[Metric], name: str, label: str = "") -> dict[str, int]:
+    """A counter's sum for each value of one label."""
+    sums: dict[str, int] = {}
+    for sample in (sample for metric in metrics for sample in metric.samples):
+        if sample.name == f"personrec_{name}_total":
+            key = sample.labels.get(label, "")
+            sums[key] = sums.get(key, 0) + int(sample.value)
+    return sums

@@ -1,0 +1,88 @@
+"""Kafka clients with safe defaults, and the checks made at start-up."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from datetime import UTC, datetime
+from typing import Any
+
+from kafka import KafkaConsumer, KafkaProducer
+from kafka.errors import KafkaError
+
+from personrec.errors import SetupError
+from personrec_services.settings import KafkaSettings
+
+_CHECK_TIMEOUT_MS = 10_000
+_LAST_TIMESTAMP_MS = 253_402_300_799_000
+
+
+def _connection(settings: KafkaSettings) -> dict[str, Any]:
+    files = {
+        name: str(path)
+        for name in ("ssl_cafile", "ssl_certfile", "ssl_keyfile")
+        if (path := getattr(settings, name))
+    }
+    options: dict[str, Any] = {
+        "bootstrap_servers": [server.strip() for server in settings.brokers.split(",")],
+        "client_id": "personrec",
+        "security_protocol": settings.security_protocol,
+        "allow_auto_create_topics": False,
+        "reconnect_backoff_max_ms": 2_000,
+        "metrics_enabled": False,
+        **files,
+    }
+    if settings.security_protocol.startswith("SASL"):
+        if not (settings.sasl_username and settings.sasl_password):
+            raise SetupError(
+                f"{settings.security_protocol} needs --sasl-username and PERSONREC_SASL_PASSWORD."
+            )
+        options["sasl_mechanism"] = settings.sasl_mechanism
+        options["sasl_plain_username"] = settings.sasl_username
+        options["sasl_plain_password"] = settings.sasl_password.get_secret_value()
+    return options
+
+
+def consumer(settings: KafkaSettings, **options: Any) -> KafkaConsumer:
+    safe = {"enable_auto_commit": False, "auto_offset_reset": "earliest", "isolation_level": "read_committed"}
+    return KafkaConsumer(**_connection(settings), **safe, **options)
+
+
+def group_consumer(settings: KafkaSettings, group: str, session_timeout_s: float) -> KafkaConsumer:
+    session_ms = int(session_timeout_s * 1000)
+    return consumer(
+        settings,
+        group_id=group,
+        session_timeout_ms=session_ms,
+        heartbeat_interval_ms=min(session_ms // 5, 3_000),
+        request_timeout_ms=max(30_000, session_ms + 5_000),
+    )
+
+
+def producer(settings: KafkaSettings, **options: Any) -> KafkaProducer:
+    codec = None if settings.compression == "none" else settings.compression
+    return KafkaProducer(**_connection(settings), compression_type=codec, **options)
+
+
+def check_topics(settings: KafkaSettings, topics: Iterable[str]) -> dict[str, int]:
+    """Each topic's number of partitions, or an error that says what to fix."""
+    try:
+        with closing(consumer(settings, bootstrap_timeout_ms=_CHECK_TIMEOUT_MS)) as client:
+            counts = {topic: len(client.partitions_for_topic(topic) or ()) for topic in topics}
+    except (KafkaError, OSError, ValueError) as error:
+        raise SetupError(
+            f"Cannot connect to Kafka at {settings.brokers} with {settings.security_protocol} ({error}); "
+            "check --brokers, --security-protocol, the certificates and the credentials."
+        ) from None
+    if missing := [topic for topic, count in counts.items() if not count]:
+        raise SetupError(
+            f"Kafka has no topic {', '.join(missing)} that we may use; create it, or grant access."
+        )
+    return counts
+
+
+def headers_of(record: Any) -> Mapping[str, str]:
+    return {name: (value or b"").decode(errors="replace") for name, value in record.headers}
+
+
+def time_of(record: Any) -> datetime | None:
+    known = record.timestamp is not None and 0 <= record.timestamp <= _LAST_TIMESTAMP_MS
+    return datetime.fromtimestamp(record.timestamp / 1000, UTC) if known else None

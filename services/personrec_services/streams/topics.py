@@ -1,0 +1,203 @@
+"""The live stream: a share of the events topic, and a transactional outlet for each partition."""
+
+import logging
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition
+from kafka.errors import KafkaError
+from kafka.partitioner import murmur2
+
+from personrec.contract.parsing import parse_event
+from personrec.contract.records import DeadLetter, PhotoGone, Position, Receipt, RecordEvent, record_key
+from personrec_services.settings import ServeSettings, TopicSettings
+from personrec_services.streams import clients
+from personrec_services.streams.messages import Message, Output, StreamError, parsed
+
+log = logging.getLogger(__name__)
+_POLL_MS = 100
+_JOIN_POLL_MS = 1_000
+_CALL_TIMEOUT_MS = 10_000
+_CLOUD_EVENT = [("content-type", b"application/cloudevents+json")]
+
+
+@contextmanager
+def _stream_errors() -> Iterator[None]:
+    try:
+        yield
+    except KafkaError as error:
+        raise StreamError(repr(error)) from error
+
+
+def message_of(record: Any) -> Message:
+    position = Position(origin=record.topic, partition=record.partition, offset=record.offset)
+    parse = partial(parse_event, headers=clients.headers_of(record), fallback_time=clients.time_of(record))
+    return parsed(position, record.value or b"", parse)
+
+
+def addressed(settings: TopicSettings, output: Output) -> dict[str, Any]:
+    """The arguments of `KafkaProducer.send`."""
+    if isinstance(output, DeadLetter):
+        return {"topic": settings.dead_letters_topic, "value": output.model_dump_json().encode()}
+    if isinstance(output, Receipt):
+        key, value = output.data.user_id.encode(), output.model_dump_json().encode()
+        return {"topic": settings.receipts_topic, "key": key, "value": value, "headers": _CLOUD_EVENT}
+    where = {"topic": settings.suggestions_topic, "key": record_key(output)}
+    revision = ("revision", str(output.revision).encode())
+    if isinstance(output, PhotoGone):
+        return {**where, "value": None, "headers": [revision]}
+    return {
+        **where,
+        "value": RecordEvent(data=output).model_dump_json().encode(),
+        "headers": [*_CLOUD_EVENT, revision],
+    }
+
+
+class TopicOutlet:
+    """Its producer is named after the partition, so opening it fences the partition's former owner."""
+
+    def __init__(self, settings: ServeSettings, partition: int) -> None:
+        self._settings = settings
+        name = f"{settings.group}-{settings.events_topic}-{partition}"
+        self._producer = clients.producer(settings, transactional_id=name, linger_ms=2, batch_size=2**17)
+        self._producer.init_transactions()
+        self._waiting: list[dict[str, Any]] = []
+        self._waiting_lock, self._sending_lock = threading.Lock(), threading.Lock()
+        self._broken = False
+
+    def send(self, outputs: Sequence[Output]) -> None:
+        """Callers that wait together share one transaction."""
+        records = [addressed(self._settings, output) for output in outputs]
+        with self._waiting_lock:
+            self._waiting += records
+        with self._sending_lock:
+            if self._broken:
+                raise StreamError("The partition's producer is closed.")
+            with self._waiting_lock:
+                batch, self._waiting = self._waiting, []
+            self._broken = True
+            with _stream_errors():
+                self._transact(batch)
+            self._broken = False
+
+    def _transact(self, batch: Sequence[dict[str, Any]]) -> None:
+        if batch:
+            self._producer.begin_transaction()
+            futures = [self._producer.send(**record) for record in batch]
+            self._producer.flush()
+            for future in futures:
+                future.get()
+            self._producer.commit_transaction()
+
+    def close(self) -> None:
+        with self._sending_lock:
+            self._broken = True
+        self._producer.close(timeout=1)
+
+
+class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Runs on the client's I/O thread, where nothing slow may be done, so it only takes note."""
+
+    def __init__(self) -> None:
+        self.happened = threading.Event()
+        self.joining = True
+
+    def on_partitions_revoked(self, revoked: object) -> None:
+        self.joining = True
+
+    def on_partitions_lost(self, lost: object) -> None:
+        self.joining = True
+
+    def on_partitions_assigned(self, assigned: object) -> None:
+        self.joining = False
+        self.happened.set()
+
+
+class TopicStream:
+    exhausted = False
+
+    def __init__(self, settings: ServeSettings) -> None:
+        self._settings = settings
+        self._rebalances = _Rebalances()
+        self.outlets: Mapping[int, TopicOutlet] = {}
+        self._finished: dict[int, int] = {}
+        with _stream_errors():
+            self._consumer = clients.group_consumer(settings, settings.group, settings.session_timeout_s)
+            self._consumer.subscribe([settings.events_topic], listener=self._rebalances)
+
+    @property
+    def joined(self) -> bool:
+        return not self._rebalances.joining
+
+    def poll(self, wanted: bool) -> list[Message]:
+        with _stream_errors():
+            assigned = self._consumer.assignment()
+            (self._consumer.resume if wanted else self._consumer.pause)(*assigned)
+            batches = self._consumer.poll(_JOIN_POLL_MS if self._rebalances.joining else _POLL_MS)
+            if self._rebalances.happened.is_set():
+                self._take_over()
+                return []
+        return [message_of(record) for batch in batches.values() for record in batch]
+
+    def _take_over(self) -> None:
+        """Start every partition afresh. One that we keep has kept its position, ahead of unfinished work."""
+        self._rebalances.happened.clear()
+        self._close_outlets()
+        assigned = sorted(self._consumer.assignment())
+        for partition in assigned:
+            committed = self._consumer.committed(partition, timeout_ms=_CALL_TIMEOUT_MS) or 0
+            offset = self._finished[partition.partition] = max(
+                committed, self._finished.get(partition.partition, 0)
+            )
+            if offset:
+                self._consumer.seek(partition, offset)
+            else:
+                self._consumer.seek_to_beginning(partition)
+        self.outlets = {each.partition: TopicOutlet(self._settings, each.partition) for each in assigned}
+        log.info("Partitions assigned", extra={"partitions": list(self.outlets)})
+
+    def commit(self, offsets: Mapping[int, int]) -> None:
+        moved = {
+            number: offset for number, offset in offsets.items() if offset > self._finished.get(number, 0)
+        }
+        if not moved or self._rebalances.joining:
+            return
+        try:
+            marks = {
+                self._partition(number): OffsetAndMetadata(offset, "", -1) for number, offset in moved.items()
+            }
+            self._consumer.commit(marks, timeout_ms=_CALL_TIMEOUT_MS)
+        except KafkaError as error:  # The next commit covers these too; at worst they are delivered again.
+            log.warning("Offsets were not committed", extra={"cause": repr(error)})
+        else:
+            self._finished |= moved
+
+    def lag(self) -> Mapping[int, int]:
+        owned = self._consumer.assignment()
+        ends = {each.partition: self._consumer.highwater(each) for each in owned}
+        return {
+            number: max(end - self._finished.get(number, 0), 0)
+            for number, end in ends.items()
+            if end is not None
+        }
+
+    def partition_of(self, user_id: str) -> int:
+        with _stream_errors():
+            count = len(self._consumer.partitions_for_topic(self._settings.events_topic) or ())
+        return int(murmur2(user_id.encode()) & 0x7FFFFFFF) % max(count, 1)
+
+    def close(self) -> None:
+        self._close_outlets()
+        with suppress(KafkaError):
+            self._consumer.close(autocommit=False, timeout_ms=_CALL_TIMEOUT_MS)
+
+    def _close_outlets(self) -> None:
+        outlets, self.outlets = self.outlets, {}
+        for outlet in outlets.values():
+            outlet.close()
+
+    def _partition(self, number: int) -> TopicPartition:
+        return TopicPartition(self._settings.events_topic, number)
