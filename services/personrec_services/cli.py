@@ -10,6 +10,7 @@ import typer
 from personrec.errors import InputError, SetupError
 from personrec.photos.redact import redact
 from personrec.store.blobs import StoreUnavailableError
+from personrec_services.commands.bridge import bridge
 from personrec_services.commands.export import export
 from personrec_services.commands.inspect import inspect
 from personrec_services.commands.kafka import kafka
@@ -21,7 +22,7 @@ from personrec_services.options import with_settings
 
 # Plain tracebacks: the pretty ones can show local variables, which hold secrets and embeddings.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (tag, serve, replay, inspect, export, models, kafka):
+for command in (tag, serve, bridge, replay, inspect, export, models, kafka):
     app.command()(with_settings(command))
 
 

@@ -54,6 +54,16 @@ class PoolMetrics(_Metrics):
         self.stages = self.stage_seconds()
 
 
+class BridgeMetrics(_Metrics):
+    def __init__(self) -> None:
+        super().__init__()
+        self.messages = self.counter("bridge_messages", "The platform's messages finished.", "outcome")
+        self.events = self.counter("bridge_events", "Events sent.", "type")
+        self.dead_letters = self.counter("bridge_dead_letters", "Dead letters sent.", "reason")
+        self.faults = self.counter("bridge_faults", "Failures of Kafka that were retried.")
+        self.lag = self.gauge("bridge_lag_messages", "The platform's messages not yet finished.", "partition")
+
+
 def merged(by_actor: Mapping[str, Iterable[Metric]]) -> list[Metric]:
     """One family for each name, with the label `actor` on each sample."""
     families: dict[str, Metric] = {}

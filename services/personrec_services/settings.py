@@ -171,6 +171,24 @@ class ServeSettings(DaemonSettings, PipelineSettings):
     min_extractors: int = Field(1, ge=0, description="Extractors kept when there is no work.")
 
 
+class BridgeSettings(DaemonSettings):
+    source_topic: str = Field(description="The platform's topic, which is read and never written.")
+    bridge_group: str = Field("personrec-bridge", description="The consumer group on that topic.")
+    key_pattern: str = Field(
+        "(?P<user_id>[^/]+)/(?P<photo_id>.+)",
+        description="For S3: a regular expression for a whole key; it may also name album_id.",
+    )
+    skip_keys: str | None = Field(
+        None, description="For S3: a regular expression found in keys that are not photos."
+    )
+    skip_version_removals: bool = Field(
+        False, description="For S3: removing one version of an object does not delete the photo."
+    )
+    mapping: Annotated[list[dict[str, str]] | None, NoDecode, BeforeValidator(_one_or_many)] = Field(
+        None, description="Rules for other JSON than S3's: tables in the settings file, or a JSON array."
+    )
+
+
 class ReplaySettings(PipelineSettings, KafkaSettings):
     out: AbsolutePath | None = Field(None, description="A JSONL file that records and receipts are added to.")
     dead_letters: AbsolutePath | None = Field(

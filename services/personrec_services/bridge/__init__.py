@@ -1,0 +1,1 @@
+"""Turns a platform's own topic into our events, keyed by user."""
