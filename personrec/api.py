@@ -90,9 +90,7 @@ class Libraries:
         if (choices := self.store.choices()) is None:
             self.store.check()
             self.store.remember(choices := Choices())
-        self._cues = choices.cues or self._models.cues or "all"
-        if self._models.cues not in (None, self._cues):
-            raise SetupError(f"This store's cues are {self._cues!r}; leave the cues out to use those.")
+        self._cues(choices)
         policy = Policy(choices.consent != "required", target_precision)
         self._tagger = Tagger(self.store, lambda requests: self._read(requests), policy)
         # The tagger lends a library to one caller at a time; a second would load it again.
@@ -151,19 +149,24 @@ class Libraries:
             if self._tagger.tidy(user_id, self.store.history(user_id).head(), thorough=True) is not None:
                 return
 
+    def _cues(self, choices: Choices) -> CueSet:
+        if choices.cues and self._models.cues not in (None, choices.cues):
+            raise SetupError(f"This store's cues are {choices.cues!r}; leave the cues out to use those.")
+        return choices.cues or self._models.cues or "all"
+
     @cached_property
     def _read(self) -> Read:
-        extractor = _extractor(self._models, self._cues)
+        cues = self._cues(self.store.existing_choices())
+        extractor = _extractor(self._models, cues)
         # Only now, so that a store is not bound to models that turn out to be missing.
-        if (choices := self.store.existing_choices()).cues is None:
-            self.store.remember(choices.model_copy(update={"cues": self._cues}))
-        reader = PhotoReader(self.photos, extractor, cue_versions(self._cues), self._region_tags)
+        self.store.remember(self.store.existing_choices().model_copy(update={"cues": cues}))
+        reader = PhotoReader(self.photos, extractor, cue_versions(cues), self._region_tags)
         return patiently(reader, _FETCH_DEADLINE_S)
 
 
 @dataclass(frozen=True, slots=True)
 class PhotoLibrary:
-    """One user's photos. Each change is a contract event that happens now; one that fails raises InputError."""
+    """One user's photos. Each change is an event that happens now; one that fails raises InputError."""
 
     libraries: Libraries
     user_id: str
@@ -202,7 +205,9 @@ class PhotoLibrary:
 
     def say(self, event_type: str, **data: object) -> None:
         """Apply any event of the contract, such as `say("person.merged", person_id="Ann", into="Anna")`."""
-        outcome = self.libraries.apply(self.user_id, [new_event(event_type, user_id=self.user_id, **data)])
+        outcome = self.libraries.apply(
+            self.user_id, [new_event(event_type, "personrec", user_id=self.user_id, **data)]
+        )
         if failure := outcome.failures.get(0):
             raise InputError(failure.reason, failure.message, failure.retryable)
 

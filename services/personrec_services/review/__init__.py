@@ -1,0 +1,1 @@
+"""The review page: see what recognition did, and correct it."""
