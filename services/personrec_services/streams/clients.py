@@ -1,12 +1,23 @@
 """Kafka clients with safe defaults, and the checks made at start-up."""
 
+import ssl
 from collections.abc import Iterable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer
-from kafka.errors import KafkaError
+from kafka.errors import (
+    IllegalSaslStateError,
+    InvalidReceiveError,
+    KafkaConnectionError,
+    KafkaError,
+    KafkaTimeoutError,
+    SaslAuthenticationFailedError,
+    UnsupportedSaslMechanismError,
+)
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
 
 from personrec.errors import SetupError
 from personrec_services.settings import KafkaSettings
@@ -62,16 +73,58 @@ def producer(settings: KafkaSettings, **options: Any) -> KafkaProducer:
     return KafkaProducer(**_connection(settings), compression_type=codec, **options)
 
 
+def _greet(settings: KafkaSettings) -> None:
+    """One try at each broker until one answers. The clients retry until they time out, and drop the cause."""
+    with (
+        closing(NetworkSelector()) as network,
+        closing(KafkaConnectionManager(network, **_connection(settings))) as connections,
+    ):
+
+        async def ask(node_id: str) -> None:
+            await connections.get_connection(node_id, _CHECK_TIMEOUT_MS)
+            await connections.cluster.refresh_metadata(node_id)
+
+        *others, last = connections.cluster.bootstrap_brokers()
+        for node in others:
+            with suppress(KafkaConnectionError, KafkaTimeoutError):
+                connections.run(ask, node.node_id)
+                return
+        connections.run(ask, last.node_id)
+
+
+def _advice(settings: KafkaSettings, error: Exception) -> str:
+    protocol = f"--security-protocol, which is {settings.security_protocol}"
+    login = "--sasl-username and PERSONREC_SASL_PASSWORD"
+    causes = (error, error.__context__, *error.args)
+    if isinstance(error, SaslAuthenticationFailedError):
+        return f"it refuses the user name or password; check {login}"
+    if isinstance(error, UnsupportedSaslMechanismError):
+        return f"it does not offer {settings.sasl_mechanism}; check --sasl-mechanism"
+    if isinstance(error, IllegalSaslStateError):
+        return f"it does not use SASL; check {protocol}"
+    if isinstance(error, OSError):
+        return f"a TLS file is unusable ({error}); check --ssl-cafile, --ssl-certfile and --ssl-keyfile"
+    if isinstance(untrusted := error.__context__, ssl.SSLCertVerificationError):
+        reason = untrusted.verify_message.rstrip(".")
+        return f"its certificate is not trusted ({reason}); check --ssl-cafile and the name in --brokers"
+    if any(isinstance(cause, ssl.SSLError) and "CERTIFICATE" in str(cause) for cause in causes):
+        return "it wants a client certificate that it trusts; check --ssl-certfile and --ssl-keyfile"
+    if any(isinstance(cause, OSError | InvalidReceiveError) for cause in causes) or "disconnected" in str(
+        error
+    ):
+        # A broker that refuses a login may hang up before its reason is read.
+        return f"it hung up; check {protocol}" + f", {login}" * settings.security_protocol.startswith("SASL")
+    return f"there is no answer ({error}); check --brokers, and {protocol}"
+
+
 def check_topics(settings: KafkaSettings, topics: Iterable[str]) -> dict[str, int]:
     """Each topic's number of partitions, or an error that says what to fix."""
     try:
+        _greet(settings)
         with closing(consumer(settings, bootstrap_timeout_ms=_CHECK_TIMEOUT_MS)) as client:
             counts = {topic: len(client.partitions_for_topic(topic) or ()) for topic in topics}
     except (KafkaError, OSError, ValueError) as error:
-        raise SetupError(
-            f"Cannot connect to Kafka at {settings.brokers} with {settings.security_protocol} ({error}); "
-            "check --brokers, --security-protocol, the certificates and the credentials."
-        ) from None
+        raise SetupError(f"Cannot use Kafka at {settings.brokers}: {_advice(settings, error)}.") from None
     if missing := [topic for topic, count in counts.items() if not count]:
         raise SetupError(
             f"Kafka has no topic {', '.join(missing)} that we may use; create it, or grant access."
