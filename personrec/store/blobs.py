@@ -68,9 +68,18 @@ class DiskBlobs:
 
     def __init__(self, root: Path) -> None:
         self._root = root
+        self._had_content = False
+
+    def _check_root(self) -> None:
+        """A store that has gone missing, or left its mount point bare, is not an empty store."""
+        with os.scandir(self._root) as entries:
+            if self._had_content and not any(entries):
+                raise OSError(f"{self._root} has become empty")
 
     def _make_folder(self, folder: Path) -> None:
         if not folder.is_dir():
+            if folder.parent == self._root:
+                self._check_root()
             self._make_folder(folder.parent)
             folder.mkdir(mode=0o770, exist_ok=True)
             _sync(folder.parent)
@@ -110,9 +119,11 @@ class DiskBlobs:
 
     def _entries(self, folder: str) -> Sequence[os.DirEntry[str]]:
         with _faults():
-            self._root.stat()  # A store that has gone missing is not an empty store.
             with suppress(FileNotFoundError):
-                return [*os.scandir(self._root / folder)]
+                entries = [*os.scandir(self._root / folder)]
+                self._had_content = True
+                return entries
+            self._check_root()
         return []
 
     def list(self, folder: str) -> list[Blob]:

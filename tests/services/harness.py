@@ -64,7 +64,7 @@ def eventually(condition, timeout_s=180, describe=lambda: ""):
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
         assert time.monotonic() < deadline, f"Not so after {timeout_s} s. {describe()}"
-        time.sleep(0.1)
+        time.sleep(0.2)
     return value
 
 
@@ -196,6 +196,9 @@ class Service:
             return condition()
 
         return eventually(checked, timeout_s, lambda: self.log.read_text()[-6000:])
+
+    def log_lines(self):
+        return [json.loads(line) for line in self.log.read_text().splitlines() if line.startswith("{")]
 
     def metric(self, name):
         """The sum of the samples whose line starts so."""
