@@ -1,7 +1,7 @@
 """The few fitted numbers that turn similarities into probabilities, and their files."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
@@ -21,6 +21,8 @@ Features = Mapping[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Calibration:
+    mean_face: Sequence[float]
+    """A unit vector; empty without a face cue."""
     face: Weights
     """Log-odds that two faces are one person."""
     occasion: Weights
@@ -37,7 +39,7 @@ class Calibration:
 
 
 def log_odds(weights: Weights, features: Features) -> Floats:
-    total: Floats = sum(weights.get(name, 0.0) * value for name, value in features.items())
+    total = sum(weights.get(name, 0.0) * value for name, value in features.items())
     return np.asarray(total + weights.get("bias", 0.0), dtype=np.float32)
 
 

@@ -10,6 +10,12 @@ from personrec.vision.instances import Floats
 
 Rows = NDArray[np.int64]
 
+MAX_EXACT = 16_384
+_FACES_PER_CELL = 128
+_CELLS_SEARCHED = 32
+_CODE_SCALE = 320
+_BYTES = faiss.ScalarQuantizer.QT_8bit_direct_signed
+
 
 def unit(vectors: NDArray[Any]) -> Floats:
     """Rows scaled to length 1; rows of zeros stay."""
@@ -18,10 +24,26 @@ def unit(vectors: NDArray[Any]) -> Floats:
     return scaled
 
 
-class FaceIndex:
-    """Exact cosine search over unit vectors, each filed under its gallery row."""
+def centred(faces: NDArray[Any], mean_face: Floats) -> Floats:
+    """Unit vectors without their share of the mean face.
 
-    def __init__(self) -> None:
+    Frontal faces have more of it than profiles, so that one cosine would otherwise mean different odds.
+    """
+    vectors = faces.astype(np.float32)
+    if len(mean_face) == vectors.shape[1]:
+        vectors -= np.outer(vectors @ mean_face, mean_face)
+    return unit(vectors)
+
+
+class FaceIndex:
+    """Cosine search over unit vectors at a byte a dimension, each filed under its gallery row.
+
+    The search is exact unless `approximate` is set and the first batch is large. Then only the nearest
+    cells are searched, so that searching for every face does not take quadratic time.
+    """
+
+    def __init__(self, approximate: bool = False) -> None:
+        self._approximate = approximate
         self._index: Any = None
 
     def __len__(self) -> int:
@@ -29,23 +51,43 @@ class FaceIndex:
 
     @property
     def nbytes(self) -> int:
-        return len(self) and len(self) * (4 * int(self._index.d) + 8)
+        return len(self) and len(self) * (int(self._index.d) + 8)
 
     def add(self, rows: Rows, faces: Floats) -> None:
         if len(rows):
+            codes = _codes(faces)
             if self._index is None:
-                self._index = faiss.IndexIDMap(faiss.IndexFlatIP(faces.shape[1]))
-            self._index.add_with_ids(faces, rows)
+                self._index = _cells(codes) if self._approximate and len(rows) > MAX_EXACT else _flat(codes)
+            self._index.add_with_ids(codes, rows)
 
     def remove(self, rows: Rows) -> None:
         if len(rows) and len(self):
             self._index.remove_ids(rows)
 
     def nearest(self, faces: Floats, count: int) -> Rows:
-        """Shape (len(faces), at most `count`), the nearest first."""
+        """Shape (len(faces), at most `count`), the nearest first; -1 where too few were found."""
         if not len(self) or not len(faces):
             return np.empty((len(faces), 0), dtype=np.int64)
         # Shards and training tasks are the parallelism; OpenMP keeps this setting per thread.
         faiss.omp_set_num_threads(1)
-        rows: Rows = self._index.search(faces, min(count, len(self)))[1]
+        rows: Rows = self._index.search(_codes(faces), min(count, len(self)))[1]
         return rows
+
+
+def _codes(faces: Floats) -> Floats:
+    return np.rint(faces * _CODE_SCALE).clip(-127, 127)
+
+
+def _flat(codes: Floats) -> Any:
+    return faiss.IndexIDMap(faiss.IndexScalarQuantizer(codes.shape[1], _BYTES, faiss.METRIC_INNER_PRODUCT))
+
+
+def _cells(codes: Floats) -> Any:
+    size, cells = codes.shape[1], len(codes) // _FACES_PER_CELL
+    index = faiss.IndexIVFScalarQuantizer(
+        faiss.IndexFlatIP(size), size, cells, _BYTES, faiss.METRIC_INNER_PRODUCT, False
+    )
+    index.cp.max_points_per_centroid = 64
+    index.train(codes)
+    index.nprobe = _CELLS_SEARCHED
+    return index

@@ -1,7 +1,7 @@
 """One user's instances as numbered rows, with the indexes that find a row's neighbours."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 from zlib import crc32
@@ -9,7 +9,7 @@ from zlib import crc32
 import numpy as np
 
 from personrec.recognition.answers import Feedback, Subject
-from personrec.recognition.faces import FaceIndex, Rows, unit
+from personrec.recognition.faces import FaceIndex, Rows, centred, unit
 from personrec.recognition.occasions import Stamps, Timeline
 from personrec.recognition.trust import body_trust, face_trust
 from personrec.vision.instances import Floats
@@ -27,6 +27,7 @@ _COLUMNS = np.dtype(
     ]
 )
 _BYTES_PER_ENTRY = 600
+NO_FEEDBACK = Feedback()
 
 
 class Entry(NamedTuple):
@@ -43,17 +44,21 @@ def as_rows(rows: Iterable[int]) -> Rows:
 class Gallery:
     """Ignored instances have no row. Only faces are copied; other cues are read from the subjects."""
 
-    def __init__(self, cue_names: Collection[str]) -> None:
+    def __init__(
+        self, cue_names: Collection[str], mean_face: Sequence[float], approximate: bool = False
+    ) -> None:
         self.cue_names = frozenset(cue_names)
         self.subjects: dict[str, Subject] = {}
         self.entries: dict[int, Entry] = {}
         self.rows_of: dict[str, list[int]] = {}
+        self.row_of: dict[str, int] = {}
         self.tags: dict[str, set[int]] = {}
         self.columns = np.zeros(0, dtype=_COLUMNS)
         self.faces: Floats = np.zeros((0, 0), dtype=np.float32)
-        self.face_index, self.timeline = FaceIndex(), Timeline()
+        self.face_index, self.timeline = FaceIndex(approximate), Timeline()
         # Rows with a tag or a rejection are indexed again, so that no crowd of nearer rows can hide them.
         self.example_index, self.example_timeline = FaceIndex(), Timeline()
+        self._mean_face = np.array(mean_face, dtype=np.float32)
         self._stamps = Stamps()
         self._free: list[int] = []
         self._photo_codes = count()
@@ -68,10 +73,10 @@ class Gallery:
         """Add, replace or remove photos. Returns all that got new rows: others' times may be in doubt now."""
         photos = dict(changed)
         for photo_id, subject in changed.items():
-            old = self.subjects.get(photo_id)
-            for other in sorted(
-                self._stamps.move(photo_id, old and old.taken_at_s, subject and subject.taken_at_s)
-            ):
+            old_s, new_s = (
+                each.taken_at_s if each else None for each in (self.subjects.get(photo_id), subject)
+            )
+            for other in sorted(self._stamps.move(photo_id, old_s, new_s)):
                 if other not in photos:
                     photos[other] = self.subjects[other]
         self._remove([photo_id for photo_id in photos if photo_id in self.subjects])
@@ -82,6 +87,12 @@ class Gallery:
             index.add(with_face, self.faces[with_face])
             timeline.add(self._timed(members))
         return list(present)
+
+    def untagged(self) -> list[int]:
+        return sorted(row for row, entry in self.entries.items() if entry.feedback.tag is None)
+
+    def dated(self, photo_id: str) -> bool:
+        return self._stamps.believable(self.subjects[photo_id].taken_at_s)
 
     def cue(self, name: str, rows: Rows) -> Floats:
         """Unit vectors, with zeros where the cue is missing."""
@@ -99,7 +110,7 @@ class Gallery:
     def _indexes(self, rows: list[int]) -> Iterable[tuple[FaceIndex, Timeline, Rows]]:
         if rows:
             yield self.face_index, self.timeline, as_rows(rows)
-        if examples := [row for row in rows if self.entries[row].feedback != Feedback()]:
+        if examples := [row for row in rows if self.entries[row].feedback != NO_FEEDBACK]:
             yield self.example_index, self.example_timeline, as_rows(examples)
 
     def _timed(self, rows: Rows) -> list[tuple[float, int]]:
@@ -112,7 +123,9 @@ class Gallery:
             index.remove(members)
             timeline.remove(self._timed(members))
         for row in rows:
-            if (tag := self.entries.pop(row).feedback.tag) is not None:
+            entry = self.entries.pop(row)
+            self.row_of.pop(entry.instance_id, None)
+            if (tag := entry.feedback.tag) is not None:
                 self.tags[tag].remove(row)
                 if not self.tags[tag]:
                     del self.tags[tag], self._tag_codes[tag]
@@ -132,6 +145,7 @@ class Gallery:
         for row, position in zip(rows, positions, strict=True):
             said = subject.feedback[position]
             self.entries[row] = Entry(photo_id, position, subject.instance_ids[position], said)
+            self.row_of[subject.instance_ids[position]] = row
             if said.tag is not None:
                 self.tags.setdefault(said.tag, set()).add(row)
                 block["tag"][position] = self._tag_codes[said.tag]
@@ -139,14 +153,14 @@ class Gallery:
         block["album"] = (
             0 if subject.album_id is None else 1 + crc32(subject.album_id.encode(errors="replace"))
         )
-        block["time_s"] = subject.taken_at_s if self._stamps.believable(subject.taken_at_s) else np.nan
+        block["time_s"] = subject.taken_at_s if self.dated(photo_id) else np.nan
         block["xyxy"] = instances.boxes("body")
         block["body_trust"] = body_trust(instances)
         if "face" in self.cue_names and "face" in instances.cues:
             faces = instances.cues["face"]
             if not self.faces.shape[1]:
                 self.faces = np.zeros((len(self.columns), faces.shape[1]), dtype=np.float32)
-            self.faces[rows] = unit(faces[positions])
+            self.faces[rows] = centred(faces[positions], self._mean_face)
             block["face_trust"] = face_trust(instances) * faces.any(axis=1)
             block["face_yaw"] = instances.trait("face_yaw")
         self.columns[rows] = block[positions]

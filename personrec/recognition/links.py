@@ -5,67 +5,123 @@ from typing import NamedTuple
 
 import numpy as np
 
-from personrec.recognition.calibration import Calibration, log_odds
+from personrec.recognition.calibration import Calibration, Weights, log_odds
 from personrec.recognition.faces import Rows
-from personrec.recognition.gallery import Gallery, as_rows
-from personrec.recognition.occasions import ALBUM_OCCASION_S
-from personrec.recognition.pairs import both_have_faces, face_features, in_one_occasion, occasion_features
+from personrec.recognition.gallery import NO_FEEDBACK, Gallery, as_rows
+from personrec.recognition.occasions import OCCASION_S
+from personrec.recognition.pairs import Mask, Window, face_features
+from personrec.vision.instances import Floats
 
-NEIGHBOURS = 12
+NEIGHBOURS = 8
 EXAMPLES = 6
+MIN_LOG_ODDS = -7.0
+SMALL_LIBRARY = 1000
 OCCASION_REACH = 96
 BLOCK = 96
-MIN_LOG_ODDS = -5.0
+UNIFORM_LOG_ODDS = 3.0
+"""Where somebody else's clothes match this well, the clothes are shared."""
+UNIFORM_PENALTY = 2.0
 
 
 class Link(NamedTuple):
     log_odds: float
     row: int
     other: int
-    evidence: tuple[str, ...]
+    by_face: bool
+    in_occasion: bool
 
 
 def find_links(
     gallery: Gallery, rows: Rows, calibration: Calibration, neighbours: int = NEIGHBOURS
 ) -> list[Link]:
-    columns = gallery.columns
-    found: dict[tuple[int, int], Link] = {}
-    faced = rows[columns["face_trust"][rows] > 0]
-    faces = gallery.faces[faced]
-    near = np.hstack(
-        [gallery.face_index.nearest(faces, neighbours + 1), gallery.example_index.nearest(faces, EXAMPLES)]
-    )
-    first, second = columns[faced][:, None], columns[near]
-    odds = log_odds(
-        calibration.face, face_features(first, second, np.einsum("id,ikd->ik", faces, gallery.faces[near]))
-    )
-    for i, k in np.argwhere((odds > MIN_LOG_ODDS) & (first["photo"] != second["photo"])).tolist():
-        row, other = int(faced[i]), int(near[i, k])
-        found[row, other] = Link(float(odds[i, k]), row, other, ("face",))
-    for block in _blocks(gallery, rows) if "body" in gallery.cue_names else ():
-        span = columns["time_s"][block[0]], columns["time_s"][block[-1]], OCCASION_REACH
-        others = as_rows(sorted({*gallery.timeline.around(*span), *gallery.example_timeline.around(*span)}))
-        first, second = columns[block][:, None], columns[others]
-        faces_odds = log_odds(
-            calibration.face, face_features(first, second, gallery.faces[block] @ gallery.faces[others].T)
-        )
-        odds = log_odds(
-            calibration.occasion,
-            occasion_features(gallery, block, others, faces_odds * both_have_faces(first, second)),
-        )
-        for i, k in np.argwhere(
-            (odds > MIN_LOG_ODDS) & (first["photo"] != second["photo"]) & in_one_occasion(first, second)
-        ).tolist():
-            row, other = int(block[i]), int(others[k])
-            if (row, other) not in found or found[row, other].log_odds < odds[i, k]:
-                found[row, other] = Link(float(odds[i, k]), row, other, ("body", "occasion"))
-    return list(found.values())
+    """The links from these rows. A pair may have two: one by face alone, and one within an occasion."""
+    links: list[Link] = []
+    faced = rows[gallery.columns["face_trust"][rows] > 0]
+    for start in range(0, len(faced), 1024):
+        links += _face_links(gallery, faced[start : start + 1024], calibration.face, neighbours)
+    wanted = set(rows.tolist())
+    for window in windows(gallery, rows, calibration.face):
+        found = _occasion_links(gallery, window, calibration.occasion, neighbours)
+        links += (link for link in found if link.row in wanted)
+    return links
 
 
-def _blocks(gallery: Gallery, rows: Rows) -> Iterator[Rows]:
-    time_s = gallery.columns["time_s"]
-    rows = rows[~np.isnan(time_s[rows])]
-    rows = rows[np.argsort(time_s[rows], kind="stable")]
-    for run in np.split(rows, np.flatnonzero(np.diff(time_s[rows]) > ALBUM_OCCASION_S) + 1):
-        for start in range(0, len(run), BLOCK):
-            yield run[start : start + BLOCK]
+def windows(gallery: Gallery, rows: Rows, face_weights: Weights) -> Iterator[Window]:
+    """The rows in blocks of time, each with the nearest rows and tags of its occasion."""
+    if "body" not in gallery.cue_names:
+        return
+    for block in _blocks(gallery, rows):
+        span = gallery.columns["time_s"][block[0]], gallery.columns["time_s"][block[-1]], OCCASION_REACH
+        around = {*gallery.timeline.around(*span), *gallery.example_timeline.around(*span)}
+        if len(around) > len(gallery.rows_of[gallery.entries[block[0]].photo_id]):
+            yield Window(gallery, as_rows(block), as_rows(sorted(around)), face_weights)
+
+
+def _blocks(gallery: Gallery, rows: Rows) -> Iterator[list[int]]:
+    """Whole photos that follow each other on the timeline, so that what lies around them is bounded."""
+    photo_ids = {gallery.entries[row].photo_id for row in rows.tolist()}
+    timed = sorted((gallery.subjects[key].taken_at_s or 0.0, key) for key in photo_ids if gallery.dated(key))
+    block: list[int] = []
+    first_s = last_s = 0.0
+    for time_s, photo_id in timed:
+        if block and (time_s - last_s > OCCASION_S or gallery.timeline.count(first_s, time_s) > BLOCK):
+            yield block
+            block = []
+        first_s, last_s = first_s if block else time_s, time_s
+        block += gallery.rows_of[photo_id]
+    if block:
+        yield block
+
+
+def _face_links(gallery: Gallery, rows: Rows, weights: Weights, neighbours: int) -> Iterator[Link]:
+    faces, first = gallery.faces[rows], gallery.columns[rows, None]
+    for index, count in ((gallery.face_index, neighbours + 1), (gallery.example_index, EXAMPLES)):
+        if len(index):
+            near = index.nearest(faces, count)
+            second = gallery.columns[near]
+            odds = log_odds(
+                weights, face_features(first, second, np.einsum("id,ikd->ik", faces, gallery.faces[near]))
+            )
+            # The more faces were searched, the likelier a resemblance by chance.
+            odds -= np.log(max(1, len(index) / SMALL_LIBRARY))
+            i, k = np.nonzero((odds > MIN_LOG_ODDS) & (first["photo"] != second["photo"]) & (near >= 0))
+            for value, row, other in zip(
+                odds[i, k].tolist(), rows[i].tolist(), near[i, k].tolist(), strict=True
+            ):
+                yield Link(value, row, other, True, False)
+
+
+def _occasion_links(gallery: Gallery, window: Window, weights: Weights, neighbours: int) -> Iterator[Link]:
+    odds = np.where(window.near, log_odds(weights, window.features), -np.inf)
+    candidates = np.where(window.comparable & (odds > MIN_LOG_ODDS), odds, -np.inf)
+    examples = [gallery.entries[row].feedback != NO_FEEDBACK for row in window.around.tolist()]
+    i, k = np.nonzero(
+        _best(candidates, neighbours) | _best(np.where(examples, candidates, -np.inf), EXAMPLES)
+    )
+
+    # A match is worth only its lead over matching either end with somebody who is surely not the other.
+    rivals = _most(odds[i], window.different[k]), _most(odds.T[k], window.mates[i])
+    looks = np.where(window.near, log_odds(weights, window.looks), -np.inf)
+    twin = np.minimum(_most(looks[i], window.different[k] | window.different[window.own[i]]), looks[i, k])
+    lead = (
+        odds[i, k]
+        - np.logaddexp(0, np.maximum(*rivals))
+        - UNIFORM_PENALTY * np.maximum(twin - UNIFORM_LOG_ODDS, 0)
+    )
+
+    ends = window.rows[i].tolist(), window.around[k].tolist()
+    for value, row, other, by_face in zip(
+        lead.tolist(), *ends, (window.face_odds[i, k] > 0).tolist(), strict=True
+    ):
+        if value > MIN_LOG_ODDS:
+            yield Link(value, row, other, by_face, True)
+
+
+def _best(odds: Floats, count: int) -> Mask:
+    place = max(0, odds.shape[1] - count)
+    return (odds >= np.partition(odds, place, axis=1)[:, place, None]) & np.isfinite(odds)
+
+
+def _most(odds: Floats, among: Mask) -> Floats:
+    most: Floats = np.where(among, odds, -np.inf).max(axis=1, initial=-np.inf)
+    return most

@@ -59,14 +59,15 @@ class Timeline:
         for entry in entries:
             del self._entries[bisect_left(self._entries, entry)]
 
+    def count(self, first_s: float, last_s: float) -> int:
+        start, stop = self._span(first_s, last_s)
+        return stop - start
+
     def around(self, first_s: float, last_s: float, reach: int) -> list[int]:
         """The rows of a span, and up to `reach` more on each side that may share an occasion with it."""
-        entries = self._entries
-        start = max(
-            bisect_left(entries, (first_s,)) - reach, bisect_left(entries, (first_s - ALBUM_OCCASION_S,))
-        )
-        stop = min(
-            bisect_right(entries, (last_s, np.inf)) + reach,
-            bisect_right(entries, (last_s + ALBUM_OCCASION_S, np.inf)),
-        )
-        return [row for _, row in entries[start:stop]]
+        start, stop = self._span(first_s, last_s)
+        earliest, latest = self._span(first_s - ALBUM_OCCASION_S, last_s + ALBUM_OCCASION_S)
+        return [row for _, row in self._entries[max(start - reach, earliest) : min(stop + reach, latest)]]
+
+    def _span(self, first_s: float, last_s: float) -> tuple[int, int]:
+        return bisect_left(self._entries, (first_s,)), bisect_right(self._entries, (last_s, np.inf))

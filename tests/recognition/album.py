@@ -64,8 +64,8 @@ def instances_of(people: list[Seen], salt: str, cues=tuple(DIMENSIONS)) -> Insta
 class Album:
     """A recogniser, with the subjects and answers that its caller keeps."""
 
-    def __init__(self, cues=tuple(DIMENSIONS), **settings):
-        self.cues, self.settings = cues, settings
+    def __init__(self, cues=tuple(DIMENSIONS), settling=False, **settings):
+        self.cues, self.settling, self.settings = cues, settling, settings
         self.recogniser = Recogniser(cues, **settings)
         self.subjects: dict[str, Subject] = {}
         self.answers: dict[str, tuple[Answer, ...]] = {}
@@ -91,6 +91,8 @@ class Album:
             if subject:
                 self.subjects[photo_id] = subject
         self._take(self.recogniser.update(changed, next(self._seeds)))
+        if self.settling:
+            self.settle()
 
     def adopt(self, retrained) -> bool:
         update = self.recogniser.adopt(retrained, next(self._seeds))
@@ -119,3 +121,30 @@ class Album:
         self.answers.update(update.answers)
         self.merged.update(update.merged_groups)
         assert self.answers.keys() == self.subjects.keys()
+        self._check()
+
+    def _check(self) -> None:
+        """What must be true after every step."""
+        state = {
+            instance_id: (said, answer)
+            for photo_id, subject in self.subjects.items()
+            for instance_id, said, answer in zip(
+                subject.instance_ids, subject.feedback, self.answers[photo_id], strict=True
+            )
+        }
+        tags = {said.tag for said, _ in state.values() if not said.ignored}
+        for said, answer in state.values():
+            offered = {answer.person_id, *dict(answer.alternatives)} - {None}
+            assert offered <= tags - said.rejected
+            assert answer == Answer() or (said.tag is None and not said.ignored)
+            assert answer.group_id not in self.merged
+            assert answer.group_id is None or answer.person_id is None
+            assert (answer.confidence or 0) + sum(dict(answer.alternatives).values()) <= 1 + 1e-6
+            person_id, seen = answer.person_id, set()
+            while person_id is not None and said.tag != person_id:
+                assert answer.person_id == person_id and answer.witness_id not in seen
+                seen.add(answer.witness_id)
+                said, answer = state[answer.witness_id]
+        for photo_id, subject in self.subjects.items():
+            names = [answer.person_id for answer in self.answers[photo_id] if answer.person_id]
+            assert len(names) == len(set(names) - {said.tag for said in subject.feedback if not said.ignored})

@@ -1,0 +1,125 @@
+"""Labelled photos put to the recogniser directly, without events or a store."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from personrec.evaluation.labels import Label, capture_times
+from personrec.evaluation.scoring import Records, pair_labels
+from personrec.recognition.answers import Answer, Feedback, Subject
+from personrec.recognition.calibration import DEFAULT_TARGET_PRECISION, Calibration, cue_set_of
+from personrec.recognition.recogniser import Recogniser, retrain
+from personrec.vision.geometry import pick
+from personrec.vision.instances import PARTS, TRAITS, CueSet, Instances
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """One user's library: photos by file name, and what is true of them."""
+
+    labels: Sequence[Label]
+    photos: Mapping[str, Instances]
+    times_s: Mapping[str, float]
+
+    @classmethod
+    def of(cls, labels: list[Label], photos: Mapping[str, Instances]) -> Self:
+        return cls(labels, photos, {file: time.timestamp() for file, time in capture_times(labels).items()})
+
+    @property
+    def cue_names(self) -> frozenset[str]:
+        return frozenset(name for instances in self.photos.values() for name in instances.cues)
+
+    def with_cues(self, cue_set: CueSet) -> Self:
+        """What an extractor with fewer models would have found."""
+        if cue_set == cue_set_of(self.cue_names):
+            return self
+        keep = _faces_only if cue_set == "face" else _without_faces
+        return replace(self, photos={file: keep(instances) for file, instances in self.photos.items()})
+
+    def spaced(self, gap_s: float | None) -> Self:
+        """Each photo this long after the last, or with no capture times."""
+        files = sorted(self.photos) if gap_s is not None else []
+        return replace(self, times_s={file: number * (gap_s or 0) for number, file in enumerate(files)})
+
+    def untagged(self) -> Self:
+        return replace(self, labels=[replace(label, role="stranger") for label in self.labels])
+
+    def retagged(self, random: np.random.Generator) -> Self:
+        """Other tags: two thirds of the recurring people get one or two, in photos that follow each other."""
+        sightings = defaultdict(list)
+        for label in sorted(self.labels, key=lambda label: label.file):
+            sightings[label.person].append(label)
+        labels = []
+        for seen in sightings.values():
+            tags = int(random.integers(3)) if len(seen) > 2 else 0
+            first = random.choice([0, len(seen) - tags, int(random.integers(len(seen) - tags + 1))])
+            for place, label in enumerate(seen):
+                is_tag = first <= place < first + tags
+                labels.append(replace(label, role="tag" if is_tag else "probe" if tags else "stranger"))
+        return replace(self, labels=labels)
+
+    def subjects(self) -> dict[str, Subject]:
+        tags = {
+            (label.file, pick(self.photos[label.file], label.hint)): label.person
+            for label in self.labels
+            if label.role == "tag"
+        }
+        return {
+            file: Subject(
+                tuple(f"{file}#{row}" for row in range(len(instances))),
+                instances,
+                tuple(Feedback(tags.get((file, row))) for row in range(len(instances))),
+                self.times_s.get(file),
+            )
+            for file, instances in self.photos.items()
+        }
+
+    def truth(self) -> dict[str, Label]:
+        """The label of each instance that has one, by instance id."""
+        paired = pair_labels(self.labels, self.records({}))
+        return {person["instance_id"]: label for label, person in paired if person}
+
+    def settle(
+        self, calibration: Calibration | None = None, target_precision: float = DEFAULT_TARGET_PRECISION
+    ) -> Records:
+        recogniser = Recogniser(self.cue_names, target_precision, calibration)
+        recogniser.restore(self.subjects(), {})
+        update = recogniser.adopt(retrain(recogniser.snapshot()), "trial")
+        return self.records(update.answers if update else {})
+
+    def records(self, answers: Mapping[str, Sequence[Answer]]) -> Records:
+        """The fields of output records that scoring reads."""
+        return {
+            file: [
+                _person(subject, row, answers[file][row] if file in answers else Answer())
+                for row in range(len(subject.instances))
+            ]
+            for file, subject in self.subjects().items()
+        }
+
+
+def _person(subject: Subject, row: int, answer: Answer) -> dict[str, Any]:
+    return {
+        "instance_id": subject.instance_ids[row],
+        "box": subject.instances.boxes("body")[row].tolist(),
+        "head_box": subject.instances.boxes("head")[row].tolist(),
+        "person_id": subject.feedback[row].tag or answer.person_id,
+        "confidence": 1.0 if subject.feedback[row].tag else answer.confidence,
+        "group_id": answer.group_id,
+        "alternatives": [{"person_id": name, "confidence": sure} for name, sure in answer.alternatives],
+    }
+
+
+def _faces_only(instances: Instances) -> Instances:
+    kept = instances.take(np.flatnonzero(instances.trait("face_score")).tolist())
+    return replace(kept, cues={"face": kept.cues["face"]})
+
+
+def _without_faces(instances: Instances) -> Instances:
+    xyxy = instances.xyxy.copy()
+    xyxy[:, PARTS.index("face")] = np.nan
+    traits = instances.traits * np.array([not name.startswith("face") for name in TRAITS], dtype=np.float32)
+    return Instances(xyxy, traits, {name: cue for name, cue in instances.cues.items() if name != "face"})

@@ -1,0 +1,101 @@
+"""How names travel from tags along links."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from math import exp, inf, log
+from typing import NamedTuple
+
+from personrec.recognition.clusters import Clusters
+from personrec.recognition.gallery import Gallery
+from personrec.recognition.links import Link
+from personrec.recognition.sheet import Sheet
+
+CERTAIN = 12.0
+
+
+class Claim(NamedTuple):
+    """A name that an instance bears, with the log-odds of the weakest link between it and a tag."""
+
+    person_id: str
+    strength: float
+    by_face: bool
+    """Whether it rests on tags and faces alone."""
+    link: Link | None = None
+
+    def along(self, link: Link) -> "Claim":
+        return Claim(self.person_id, min(self.strength, link.log_odds), self.by_face and link.by_face, link)
+
+
+def known_claims(gallery: Gallery, sheet: Sheet, rows: Iterable[int]) -> dict[int, Claim]:
+    """The tags and the standing suggestions among these rows."""
+    claims = {}
+    for row in rows:
+        entry = gallery.entries[row]
+        answer = sheet[entry.instance_id]
+        if entry.feedback.tag is not None:
+            claims[row] = Claim(entry.feedback.tag, inf, True)
+        elif answer.person_id in gallery.tags and answer.person_id is not None and answer.confidence:
+            odds = answer.confidence / max(1 - answer.confidence, exp(-CERTAIN))
+            claims[row] = Claim(answer.person_id, log(odds), "face" in answer.evidence)
+    return claims
+
+
+def barred_names(
+    gallery: Gallery, rows: Sequence[int], links: Iterable[Link], known: Mapping[int, Claim]
+) -> dict[int, set[str]]:
+    """For each row: names rejected there, borne by another in its photo, or whose rejection it resembles
+    more than any of their tags."""
+    entries = gallery.entries
+    barred = {
+        row: {*entries[row].feedback.rejected}.union(
+            known[mate].person_id for mate in gallery.rows_of[entries[row].photo_id] if mate in known
+        )
+        for row in rows
+    }
+    against: dict[tuple[int, str], float] = {}
+    towards: dict[tuple[int, str], float] = {}
+    for link in links:
+        said = entries[link.other].feedback
+        for person_id in said.rejected - {said.tag} if said.rejected else ():
+            against[link.row, person_id] = max(link.log_odds, against.get((link.row, person_id), 0))
+        if said.tag is not None:
+            towards[link.row, said.tag] = max(link.log_odds, towards.get((link.row, said.tag), 0))
+    for (row, person_id), odds in against.items():
+        if odds > towards.get((row, person_id), 0):
+            barred[row].add(person_id)
+    return barred
+
+
+def chain_claims(
+    gallery: Gallery, links: Iterable[Link], known: Mapping[int, Claim], barred: Mapping[int, set[str]]
+) -> dict[int, Claim]:
+    """Join rows surest link first, and hand each known name down the links that joined its cluster.
+
+    Strangers form clusters too, and one that shares photos with a person can never take their name.
+    """
+    clusters = Clusters(gallery)
+    bearers = defaultdict(list)
+    for row, claim in known.items():
+        bearers[claim.person_id].append(row)
+    for person_id, rows in bearers.items():
+        clusters.found(rows, person_id)
+    for row, names in barred.items():
+        clusters[row].barred |= names
+
+    tree = defaultdict(list)
+    for link in sorted(links, reverse=True):
+        if link.other in known or link.other in barred:
+            first, second = clusters[link.row], clusters[link.other]
+            if first is not second and first.fits(second):
+                clusters.join(first, second)
+                tree[link.other].append(link)
+                tree[link.row].append(link._replace(row=link.other, other=link.row))
+
+    claims = dict(known)
+    queue = list(known)
+    for parent in queue:
+        for link in tree[parent]:
+            if link.row not in claims:
+                claims[link.row] = claims[parent].along(link)
+                queue.append(link.row)
+    return claims

@@ -1,0 +1,83 @@
+"""Recurring people who have no name yet, and the ids that they keep."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from hashlib import blake2b
+
+import numpy as np
+
+from personrec.recognition.clusters import Clusters
+from personrec.recognition.gallery import Gallery
+from personrec.recognition.links import Link
+from personrec.recognition.sheet import Sheet
+
+GROUP_LOG_ODDS = 2.0
+PASSING_S = 60.0
+"""Somebody seen only within this long, and in fewer than `MANY_PHOTOS`, is a passer-by."""
+MANY_PHOTOS = 5
+
+
+def find_groups(gallery: Gallery, sheet: Sheet, links: Iterable[Link]) -> list[list[str]]:
+    """The groups that these links make or enlarge, as instance ids. The sheet's groups stay whole."""
+    entries = gallery.entries
+    clusters = Clusters(gallery)
+    founded = set()
+    for link in sorted((link for link in links if link.log_odds >= GROUP_LOG_ODDS), reverse=True):
+        ends = entries[link.row], entries[link.other]
+        answers = [sheet[end.instance_id] for end in ends]
+        if any(end.feedback.tag is not None for end in ends) or any(a.person_id is not None for a in answers):
+            continue
+        for group_id in (answer.group_id for answer in answers):
+            if group_id is not None and group_id not in founded:
+                founded.add(group_id)
+                clusters.found(gallery.row_of[member] for member in sheet.members[group_id])
+        first, second = clusters[link.row], clusters[link.other]
+        if first is not second and first.fits(second):
+            clusters.join(first, second)
+    return [
+        [entries[row].instance_id for row in each.rows]
+        for each in clusters.all()
+        if recurs(gallery, each.rows)
+    ]
+
+
+def recurs(gallery: Gallery, rows: Sequence[int]) -> bool:
+    if len(rows) < 2 or len(rows) >= MANY_PHOTOS:
+        return len(rows) >= MANY_PHOTOS
+    return not np.ptp(gallery.columns["time_s"][list(rows)]) <= PASSING_S
+
+
+def name_groups(
+    groups: Sequence[Collection[str]], sheet: Sheet, seed: str
+) -> tuple[list[str], dict[str, str]]:
+    """An id for each group, and the sheet's ids that end in a merge.
+
+    An id goes on in the group that has most of its members. Where several go on in one, the one with most
+    members there stays.
+    """
+    shares = Counter(
+        (group_id, number)
+        for number, members in enumerate(groups)
+        for member in members
+        if (group_id := sheet[member].group_id) is not None
+    )
+    kept: dict[int, str] = {}
+    heirs: dict[str, str] = {}
+    for group_id, number in sorted(shares, key=lambda share: (-shares[share], share)):
+        if group_id not in heirs:
+            heirs[group_id] = kept.setdefault(number, group_id)
+    ids = [kept.get(number) or _new_id(seed, min(members)) for number, members in enumerate(groups)]
+    return ids, {ended: heir for ended, heir in heirs.items() if ended != heir}
+
+
+def set_group(sheet: Sheet, instance_ids: Iterable[str], group_id: str | None) -> list[str]:
+    """Returns the instances that moved."""
+    moved = [member for member in instance_ids if sheet[member].group_id != group_id]
+    for member in moved:
+        sheet[member] = replace(sheet[member], group_id=group_id)
+    return moved
+
+
+def _new_id(seed: str, instance_id: str) -> str:
+    return "g" + blake2b(repr((seed, instance_id)).encode(), digest_size=10).hexdigest()

@@ -1,0 +1,91 @@
+"""Clothes carry a name within an occasion, and nowhere else."""
+
+from dataclasses import replace
+
+import pytest
+
+from personrec.recognition.occasions import MAX_PHOTOS_AT_ONCE
+from tests.recognition.album import DAY_S, HOUR_S, MINUTE_S, Seen
+
+
+def test_a_recognised_face_names_earlier_backs(album):
+    album.add("last year", Seen("anna", "blue", tag="anna"), at=-365 * DAY_S)
+    album.add("back", Seen(None, "red"), Seen(None, "green"), at=0)
+    assert album.name("back") is None
+    album.add("front", Seen("anna", "red"), at=5 * MINUTE_S)
+    answer = album.answers["back"][0]
+    assert (answer.person_id, answer.evidence, answer.witness_id) == ("anna", ("body", "occasion"), "front/0")
+    assert album.name("back", 1) is None
+
+
+def test_a_name_travels_along_a_chain_and_stops_where_it_is_cut(album):
+    for step in range(7):
+        turning = {f"side {step + ahead}": 1.0 for ahead in range(5)}
+        album.add(f"p{step}", Seen(None, turning), at=step * MINUTE_S)
+    album.say("p0", tag="anna")
+    assert album.name("p6") == "anna"
+    album.put({f"p{step}": None for step in range(1, 6)})
+    assert album.name("p6") is None
+
+
+@pytest.mark.parametrize(("tag_s", "back_s"), [(0, DAY_S), (None, None), (0, None)])
+def test_clothes_alone_name_nobody_across_occasions_even_in_one_album(album, tag_s, back_s):
+    album.add("tag", Seen("anna", "red", tag="anna"), at=tag_s, album="holiday")
+    album.add("back", Seen(None, "red"), at=back_s, album="holiday")
+    assert album.offered("back") == set()
+
+
+def test_an_album_stretches_an_occasion(album):
+    album.add("tag", Seen("anna", "red", tag="anna"), at=0, album="wedding")
+    album.add("inside", Seen(None, "red"), at=4 * HOUR_S, album="wedding")
+    album.add("outside", Seen(None, "red"), at=-4 * HOUR_S)
+    assert (album.name("inside"), album.name("outside")) == ("anna", None)
+
+
+def test_a_corrected_time_takes_the_name_back(album):
+    album.add("tag", Seen("anna", "red", tag="anna"), at=0)
+    album.add("back", Seen(None, "red"), at=MINUTE_S)
+    assert album.name("back") == "anna"
+    album.put({"tag": replace(album.subjects["tag"], taken_at_s=DAY_S)})
+    assert album.offered("back") == set()
+
+
+def test_a_bulk_of_equal_times_is_no_occasion(album):
+    album.add("tag", Seen("anna", "red", tag="anna"), at=0)
+    album.add("back", Seen(None, "red"), at=0)
+    assert album.name("back") == "anna"
+    for number in range(MAX_PHOTOS_AT_ONCE - 1):
+        album.add(f"scan {number}", at=0)
+    assert album.offered("back") == set()
+    album.put({"scan 0": None})
+    assert album.name("back") == "anna"
+
+
+@pytest.mark.parametrize("together", [True, False], ids=["team photo", "one at a time"])
+def test_a_team_kit_means_abstaining(album, together):
+    team = [Seen("anna", "kit", tag="anna"), Seen("bea", "kit"), Seen("cleo", "kit")]
+    for number, people in enumerate([team] if together else [[player] for player in team]):
+        album.add(f"team {number}", *people, Seen("coach"), Seen("parent"), at=number * MINUTE_S)
+    for number in range(5):
+        album.add(f"back {number}", Seen(None, "kit"), Seen(), at=(10 + number) * MINUTE_S)
+    album.add("face", Seen("anna", "kit"), at=20 * MINUTE_S)
+    assert [photo_id for photo_id in album.answers if album.name(photo_id)] == ["face"]
+
+
+def test_another_face_in_the_same_clothes_is_somebody_else(album):
+    album.add("tag", Seen("anna", "red", tag="anna"), at=0)
+    album.add("back", Seen(None, "red"), at=MINUTE_S)
+    album.add("other", Seen("bea", "red"), at=2 * MINUTE_S)
+    assert album.offered("other") == set()
+
+
+def test_a_tag_reaches_across_a_huge_occasion(album):
+    settling, album.settling = album.settling, False
+    album.add("tag", Seen("anna", "red", tag="anna"), at=0)
+    for number in range(30):
+        album.add(f"crowd {number}", *[Seen()] * 8, at=number + 1)
+    album.settling = settling
+    album.add("back", Seen(None, "red"), at=HOUR_S)
+    assert [photo_id for photo_id, people in album.answers.items() if any(a.person_id for a in people)] == [
+        "back"
+    ]
