@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from personrec.contract.events import Event, PersonMerged
+from personrec.contract.events import Event, NamedTarget, PersonMerged
 from personrec.errors import InputError
 from personrec.library.effects import time_of
 from personrec_services.review.actions import Step, inverse, targets
@@ -14,7 +14,6 @@ from personrec_services.review.views import list_id
 
 _KEPT_ACTIONS = 200
 _PATIENCE_S = 30
-_NOT_APPLIED = "It has not reached the store yet. With Kafka, check that serve runs on this store and topic."
 
 
 @dataclass(slots=True, eq=False)
@@ -95,15 +94,17 @@ class Journal:
             actions = self._of(overview.user_id)
             open_ = [each for each in actions if not (each.problem or _is_applied(each, overview))]
             patience_s = self._clock() - _PATIENCE_S
-            late = [each for each in open_ if each.sent_s is not None and each.sent_s < patience_s]
-            troubled = late or [each for each in actions if each.problem]
+            coming = [each for each in open_ if each.sent_s is None or each.sent_s > patience_s]
+            troubled = [each for each in open_ if each not in coming] or [
+                each for each in actions if each.problem
+            ]
+            said = [event.data for each in coming for event in each.events]
             return {
-                "pending": {key: each.label for each in open_ if each not in late for key in each.card_ids},
-                "busy": len(open_) > len(late),
+                "pending": {key: each.label for each in coming for key in each.card_ids},
+                "drawn": [dict(data) for data in said if isinstance(data, NamedTarget) and data.box],
+                "busy": bool(coming),
                 "last": self._news(actions[-1]) if actions else None,
-                "trouble": self._news(troubled[-1]) | {"problem": troubled[-1].problem or _NOT_APPLIED}
-                if troubled
-                else None,
+                "trouble": self._news(troubled[-1]) if troubled else None,
             }
 
     def _news(self, action: Action) -> dict[str, Any]:
@@ -112,6 +113,8 @@ class Journal:
             "id": action.events[0].id,
             "label": action.label,
             "hold_s": self._hold_s if is_held else None,
+            "is_final": action.way_back is None and not is_held,
+            "problem": action.problem,
             "can_undo": action.can_undo and (is_held or action.way_back is not None),
         }
 

@@ -42,11 +42,6 @@ function onMany() {
   const { place, view, leftOut } = state;
   const cards = view.cards.filter((card) => !view.pending[card.id] && !leftOut.has(card.id));
   const suggested = cards.filter((card) => card.status === "suggested");
-  const toggle = selected() && {
-    key: " ",
-    label: leftOut.has(place.at) ? "Include" : "Leave out",
-    run: () => (leftOut.delete(place.at) || leftOut.add(place.at), changed()),
-  };
   const nameGroup = async () => {
     const person_id = await ask(`Who is in ${counted(cards.length, "photo")} here?`, knownNames());
     if (!person_id) return;
@@ -62,29 +57,25 @@ function onMany() {
       suggested.map((card) => tag(card, place.key)),
       suggested,
     );
-  if (place.kind === "group") {
+  if (place.kind === "group" && cards.length) {
     return [
-      cards.length && { key: "g", label: "Name group", isPrimary: true, run: nameGroup },
-      cards.length && { key: "I", label: `Ignore all ${cards.length}`, run: ignoreAll },
-      toggle,
+      { key: "g", label: "Name group", isPrimary: true, run: nameGroup },
+      { key: "I", label: `Ignore all ${cards.length}`, run: ignoreAll },
     ];
   }
-  const hasSuggestions = place.kind === "person" && view.cards.some((card) => card.status === "suggested");
-  if (!hasSuggestions) return [];
-  return [suggested.length && { key: "Y", label: `Confirm all ${suggested.length}`, run: confirmAll }, toggle];
+  const label = `Confirm all ${suggested.length}`;
+  return [place.kind === "person" && suggested.length && { key: "Y", label, run: confirmAll }];
 }
 
-function merging() {
-  const { place, view } = state;
-  const { kind, key } = place.kind === "people" ? (selected()?.opens ?? {}) : place;
+function merging(person_id) {
   const run = async () => {
-    const others = knownNames().then((names) => names.filter((name) => name !== key));
-    const into = await ask(`Merge ${key} into`, others, "Choose the name that stays. A new name renames them.");
-    if (!into || into === key) return;
-    act(`Merged ${key} into ${into}`, [{ type: "person.merged", data: { person_id: key, into } }]);
-    if (place.kind === "person") back();
+    const others = knownNames().then((names) => names.filter((name) => name !== person_id));
+    const into = await ask(`Merge ${person_id} into`, others, "Choose the name that stays, or give a new one.");
+    if (!into || into === person_id) return;
+    act(`Merged ${person_id} into ${into}`, [{ type: "person.merged", data: { person_id, into } }]);
+    if (state.place.kind === "person") back();
   };
-  return kind === "person" && view.cards.length && { key: "m", label: "Merge or rename", run };
+  return { key: "m", label: "Merge or rename", run };
 }
 
 async function findUser() {
@@ -103,29 +94,44 @@ export function tabs() {
     run: () => go({ kind }),
   });
   return [
-    tab("people", "People", "1"),
-    tab("queue", "Queue", "2"),
-    tab("photos", "Photos", "3"),
-    hasUsers && { key: "0", label: place.user, isUser: true, run: () => go({ kind: "users" }) },
+    tab("people", "People", "p"),
+    tab("queue", "Queue", "q"),
+    tab("photos", "All photos", "a"),
+    hasUsers && { key: "s", label: place.user, isUser: true, run: () => go({ kind: "users" }) },
   ].filter(Boolean);
 }
 
-/** Everything but the verdicts and the tabs. */
-export function others() {
+/** On the whole list or photo. */
+export function onView() {
   const { place, view, draft } = state;
-  if (draft) return drawingCommands();
-  const card = selected();
+  if (draft) return [];
   const isTop = [undefined, "users", "people", "queue", "photos"].includes(place.kind);
   return [
     ...onMany(),
-    merging(),
+    place.kind === "person" && view.cards.length && merging(place.key),
     view.photo && !view.photo.problem && { key: "b", label: "Draw a box", run: startDrawing },
+    place.kind === "users" && { key: "/", label: "Enter an id", run: findUser },
+    view.page > 0 && { key: "[", label: "Previous", run: () => turnPage(-1) },
+    view.page + 1 < view.pages && { key: "]", label: "Next", run: () => turnPage(1) },
+    !isTop && { key: "Escape", label: "Back", run: back },
+  ].filter(Boolean);
+}
+
+/** On the selected card, apart from the verdicts. */
+export function onCard() {
+  const { place, draft, leftOut } = state;
+  if (draft) return drawingCommands();
+  const card = selected();
+  const toggle = () => {
+    if (!leftOut.delete(card.id)) leftOut.add(card.id);
+    changed();
+  };
+  const isOneOfMany = card && (place.kind === "group" || (place.kind === "person" && card.guess));
+  return [
     card && place.kind !== "photo" && { key: "Enter", label: card.opens ? "Open" : "Photo", run: () => open(card) },
     card?.witness && { key: "w", label: "Witness", run: () => openPhoto(card.witness) },
-    view.page > 0 && { key: "[", label: "Previous page", run: () => turnPage(-1) },
-    view.page + 1 < view.pages && { key: "]", label: "Next page", run: () => turnPage(1) },
-    place.kind === "users" && { key: "/", label: "Enter an id", run: findUser },
+    card?.opens?.kind === "person" && merging(card.opens.key),
+    isOneOfMany && { key: " ", label: leftOut.has(card.id) ? "Include" : "Leave out", run: toggle },
     place.user && place.kind !== "users" && { key: "z", label: "Undo", run: undo },
-    !isTop && { key: "Escape", label: "Back", run: back },
   ].filter(Boolean);
 }

@@ -1,6 +1,6 @@
 import { isAsking } from "./asking.js";
 import { button, grids } from "./cards.js";
-import { others, tabs, verdicts } from "./commands.js";
+import { onCard, onView, tabs, verdicts } from "./commands.js";
 import { h, inNextRow, redraw } from "./dom.js";
 import { nudge } from "./drawing.js";
 import { showProblem, tellNews } from "./news.js";
@@ -27,14 +27,20 @@ function heading() {
     users: ["Choose a user"],
     people: ["People"],
     queue: ["Worth a look", `${counted(total, "question")}, the most useful first`],
-    photos: ["Photos", "The newest first"],
+    photos: ["All photos", "The newest first"],
     person: [place.key, counted(total, "photo")],
     group: ["Unnamed group", counted(total, "photo")],
     others: [OTHERS[place.key], counted(total, "person", "people")],
     photo: [place.key, counted(total, "person", "people")],
   }[place.kind];
   const page = view.pages > 1 && `Page ${view.page + 1}${view.more ? "" : ` of ${view.pages}`}`;
-  return h("div.heading", {}, h("h1", {}, title), h("p.detail", {}, [detail, page].filter(Boolean).join(" · ")));
+  return h(
+    "div.heading",
+    {},
+    h("h1", {}, title),
+    h("p.detail", {}, [detail, page].filter(Boolean).join(" · ")),
+    h("div.row", {}, onView().map(button)),
+  );
 }
 
 function content() {
@@ -50,7 +56,7 @@ function render() {
   const stripLeft = main.querySelector(".strip")?.scrollLeft;
   redraw(header, () => [h("span.brand", {}, "personrec"), h("nav", {}, tabs().map(button))]);
   redraw(main, content);
-  redraw(toolbar, () => [...(isStage() ? [] : verdicts()), ...others()].map(button));
+  redraw(toolbar, () => [...(isStage() ? [] : verdicts()), ...onCard()].map(button));
   tellNews();
   const [current, strip] = [".card[aria-current=true]", ".strip"].map((query) => main.querySelector(query));
   if (strip) strip.scrollLeft = stripLeft;
@@ -76,7 +82,7 @@ addEventListener("keydown", (event) => {
   if (["Enter", " "].includes(event.key) && event.target.matches("button:not(.card)")) return;
   // Caps Lock must not turn "confirm" into "confirm all".
   const key = /^[a-z]$/i.test(event.key) ? event.key[event.shiftKey ? "toUpperCase" : "toLowerCase"]() : event.key;
-  const command = [...verdicts(), ...others(), ...tabs()].find((each) => each.key === key);
+  const command = [...verdicts(), ...onCard(), ...onView(), ...tabs()].find((each) => each.key === key);
   if (!command && !ARROWS[key]) return;
   event.preventDefault();
   if (command) event.repeat || command.run();

@@ -34,7 +34,11 @@ function largePhoto() {
   const photo = view.photo ?? selected().photo;
   if (photo.problem) return h("p.empty", {}, photo.problem);
   const everybody = view.photo ? view.cards : [selected()];
-  const element = frame(photo, "large", everybody.flatMap(boxes), draft && placed(h("span.box.draft"), draft));
+  const drawn = view.drawn
+    .filter((each) => each.photo_id === photo.photo_id)
+    .map(({ box, person_id }) => placed(h("span.box.drawn", {}, h("bdi", {}, `${person_id}…`)), box));
+  const drafted = draft && placed(h("span.box.draft"), draft);
+  const element = frame(photo, "large", everybody.flatMap(boxes), drawn, drafted);
   if (view.photo) element.onpointerdown = drag;
   return h(`div.canvas.${view.photo ? "drawable" : ""}.${draft ? "drawing" : ""}`, {}, element);
 }

@@ -15,6 +15,8 @@ export const selected = () => state.view.cards.find((card) => card.id === state.
 
 let turn = 0;
 let timer;
+const actedAt = [];
+let undoneAt;
 
 async function fetchView({ user, kind, key = "", page = 0 }) {
   if (kind !== "users") return request("view", { user, kind, key, page });
@@ -35,6 +37,7 @@ async function refresh() {
   if (offline === state.offline && JSON.stringify(view) === JSON.stringify(state.view)) return;
   const index = state.view.cards.indexOf(selected());
   Object.assign(state, { view, offline });
+  if (view.cards.some((card) => card.id === undoneAt)) [state.place.at, undoneAt] = [undoneAt, undefined];
   if (!selected()) {
     const fallback = state.place.fromEnd && index < 0 ? -1 : Math.min(Math.max(index, 0), view.cards.length - 1);
     state.place.at = view.cards.at(fallback)?.id;
@@ -44,6 +47,7 @@ async function refresh() {
 
 function arrive(place) {
   const view = { ...EMPTY, counts: place.user === state.place.user ? state.view.counts : undefined };
+  undoneAt = undefined;
   Object.assign(state, { place, view, leftOut: new Set(), draft: null });
   changed();
   refresh();
@@ -65,13 +69,15 @@ export function turnPage(step, fromEnd = false) {
 }
 
 export function select(card) {
-  state.place.at = card.id;
+  [state.place.at, undoneAt] = [card.id, undefined];
   changed();
 }
 
 /** The cards are marked at once, so that the next key press meets the next card. */
 export function act(label, steps, cards = []) {
   const { cards: all, pending } = state.view;
+  actedAt.push(cards[0]?.id);
+  undoneAt = undefined;
   for (const card of cards) pending[card.id] = label;
   const index = all.indexOf(selected());
   const next = [...all.slice(index), ...all.slice(0, index)].find((card) => !pending[card.id]);
@@ -80,7 +86,10 @@ export function act(label, steps, cards = []) {
   post("act", { label, steps });
 }
 
-export const undo = () => post("undo", {});
+export function undo() {
+  undoneAt = actedAt.pop();
+  post("undo", {});
+}
 
 function post(path, body) {
   request(path, { user: state.place.user }, body).catch(complain);
