@@ -16,8 +16,8 @@ TEXTURE_DIMENSIONS = 80
 
 _TOKEN_DIMENSIONS = 384
 _COLOURS = 125
-_TALL_VIEW = (112, 112)
-_SQUARE_VIEW = (112, 56)
+_TALL_VIEW = (84, 112)
+_SHORT_VIEW = (84, 56)
 # The edges of each cue's regions, down a standing body or down the view.
 _EDGES = {
     "head": np.array([0, 0.5, 1]),
@@ -25,6 +25,10 @@ _EDGES = {
     "body": np.linspace(0, 1, 7),
     "scene": np.array([0, 1]),
 }
+
+# Heads and legs leave more of their regions to the background than the torso does, and they move.
+_BODY_WEIGHTS = np.array([0.8, 1.2, 1.2, 1, 0.85, 0.75], dtype=np.float32)
+_TEXTURE_WEIGHT = 0.85
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,32 +44,33 @@ def describe_regions(
     people: list[Person], bodies: Floats, shown: Floats, width: int, height: int
 ) -> Task[dict[str, Regions]]:
     """For one or more people, with their bodies clipped to the photo."""
-    tall, square = [], []
+    tall, short = [], []
     for person, body in zip(people, bodies, strict=True):
         turns = person.quarter_turns
         tall.append(_frame(body, upright_extent(body, turns), _TALL_VIEW, turns))
-        side = 1.1 * upright_extent(person.head, turns)[1]
-        square.append(_frame(person.head, (side, side), _SQUARE_VIEW, turns))
-    square.append(_frame(np.array([0, 0, width, height]), (width, height), _SQUARE_VIEW, 0))
-    body_bands, square_bands = yield [
+        tall_px = 1.1 * upright_extent(person.head, turns)[1]
+        short.append(_frame(person.head, (0.8 * tall_px, tall_px), _SHORT_VIEW, turns))
+    short.append(_frame(np.array([0, 0, width, height]), (width, height), _SHORT_VIEW, 0))
+    body_bands, short_bands = yield [
         Look("appearance cues", _TALL_VIEW, np.stack(tall)),
-        Look("appearance cues", _SQUARE_VIEW, np.stack(square)),
+        Look("appearance cues", _SHORT_VIEW, np.stack(short)),
     ]
     whole = np.ones_like(shown)
     return {
-        "head": _pool(square_bands[:-1], _EDGES["head"], whole),
+        "head": _pool(short_bands[:-1], _EDGES["head"], whole),
         "upper": _pool(body_bands, _EDGES["upper"], shown),
         "body": _pool(body_bands, _EDGES["body"], shown),
-        "scene": _pool(square_bands[-1:], _EDGES["scene"], whole[:1]),
+        "scene": _pool(short_bands[-1:], _EDGES["scene"], whole[:1]),
     }
 
 
 def to_vectors(name: str, regions: Regions) -> Floats:
-    """Texture and colour count alike in every region; a region outside the photo is zeros."""
+    """Each region's texture, then its colour; a region outside the photo is zeros."""
     statistics = _statistics()
     texture = (regions.texture - statistics[f"{name}_texture"]) @ statistics["texture_axes"]
     colour = regions.colour - statistics[f"{name}_colour"]
-    vectors = np.concatenate([_unit(texture), _unit(colour)], axis=2) * regions.seen[..., None]
+    vectors = np.concatenate([_TEXTURE_WEIGHT * _unit(texture), _unit(colour)], axis=2)
+    vectors *= (regions.seen * (_BODY_WEIGHTS if name == "body" else 1))[..., None]
     return vectors.reshape(len(vectors), -1)
 
 

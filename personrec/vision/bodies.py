@@ -9,27 +9,39 @@ from personrec.vision.instances import Floats
 from personrec.vision.views import Look, Task, frame
 
 _AREA_PX = 384 * 288
-_MIN_SCORE = 0.3
-_MAX_ASPECT = 2.5
+_MIN_SCORE = 0.25
+_MAX_ASPECT = 2.4
+_MAX_TILES = 8
+_TILE_OVERLAP = 0.5
+"""In short sides of the photo."""
 
 
 def find_bodies(width: int, height: int) -> Task[tuple[Floats, Floats]]:
     """Boxes in pixels and their scores, the surest first. The doubtful ones need a face to count."""
-    tiles = _tiles(width, height)
-    extent = tuple((tiles[0, 2:] - tiles[0, :2]).tolist())
+    centres, extent = _tiles(width, height)
     size = _view_size(*extent)
-    frames = np.stack([frame((tile[:2] + tile[2:]) / 2, extent, size) for tile in tiles])
-    (outputs,) = yield [Look("people", size, frames)]
-    tile_rows, queries = np.nonzero(outputs[..., 0] >= _MIN_SCORE)
-    found, origins = outputs[tile_rows, queries], tiles[tile_rows, :2]
-    corners = np.stack([found[:, 1:3] - found[:, 3:] / 2, found[:, 1:3] + found[:, 3:] / 2], axis=1)
-    xyxy = (corners.clip(0, 1) * extent + origins[:, None]).reshape(-1, 4).astype(np.float32)
-    kept = [group[0] for group in suppress(xyxy, found[:, 0], 0.7, 1.01, len(xyxy))]
-    return xyxy[kept], found[kept, 0]
+    (outputs,) = yield [Look("people", size, np.stack([frame(centre, extent, size) for centre in centres]))]
+    tiles, queries = np.nonzero(outputs[..., 0] >= _MIN_SCORE)
+    scores, middles, sides = np.split(outputs[tiles, queries], [1, 3], axis=1)
+    corners = np.stack([middles - sides / 2, middles + sides / 2], axis=1).clip(0, 1)
+    corners = ((corners - 0.5) * extent + centres[tiles, None]).astype(np.float32)
+    # Where tiles overlap, a body belongs to the nearest, which sees the most of it.
+    own = np.linalg.norm(corners.mean(axis=1)[:, None] - centres, axis=2).argmin(axis=1) == tiles
+    own &= (corners[:, 1] > corners[:, 0]).all(axis=1)
+    xyxy, scores = corners[own].reshape(-1, 4), scores[own, 0]
+    kept = [group[0] for group in suppress(xyxy, scores, 0.7, 1.01, len(xyxy))]
+    return xyxy[kept], scores[kept]
 
 
-def _tiles(width: int, height: int) -> Floats:
-    return np.array([[0, 0, width, height]], dtype=np.float32)
+def _tiles(width: int, height: int) -> tuple[Floats, tuple[float, float]]:
+    """The centres and size of the parts searched. Only a panorama has more than one."""
+    short, long = sorted((width, height))
+    count = math.ceil((long / short - _TILE_OVERLAP) / (_MAX_ASPECT - _TILE_OVERLAP))
+    count = min(count, _MAX_TILES)
+    length = (long + (count - 1) * _TILE_OVERLAP * short) / count
+    centres = np.full((count, 2), short / 2, dtype=np.float32)
+    centres[:, int(height > width)] = np.linspace(length / 2, long - length / 2, count)
+    return centres, (short, length) if height > width else (length, short)
 
 
 def _view_size(width: float, height: float) -> tuple[int, int]:

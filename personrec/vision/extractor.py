@@ -1,9 +1,9 @@
 """Photos to instances."""
 
 import ctypes.util
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
 import cv2
 from joblib import cpu_count
@@ -33,7 +33,7 @@ class Extractor:
         threads: int | None = None,
         engine: Engine | None = None,
     ) -> None:
-        """`threads` defaults to the cores that this process may use. A given `engine` replaces the device's."""
+        """`threads` defaults to this process's cores. A given `engine` replaces the device's."""
         # Photos are already worked on side by side; OpenCV's own pool would only contend with them.
         cv2.setNumThreads(0)
         self.cue_set = cue_set

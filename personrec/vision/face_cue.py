@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from personrec.vision.faces import Face
+from personrec.vision.faces import CLEAR_FACE_PX, Face
 from personrec.vision.instances import Floats
-from personrec.vision.views import Look, Task
+from personrec.vision.views import Look, Task, mirror
 
-_MIN_FACE_PX = 16
+_MIN_FACE_PX = 20
+_PROFILE_YAW = 0.5
 _VIEW = (112, 112)
 _DIMENSIONS = 128
 # ArcFace's five points, as complex numbers.
@@ -19,12 +20,17 @@ _TEMPLATE = (
 
 def describe_faces(faces: list[Face | None]) -> Task[tuple[Floats, dict[str, Floats]]]:
     """A vector and traits for each entry. A face too small to tell anybody by gets no vector."""
-    outputs = np.zeros((len(faces), _DIMENSIONS + 1), dtype=np.float32)
-    frames = {row: _alignment(face) for row, face in enumerate(faces) if face and face.height >= _MIN_FACE_PX}
-    if frames:
-        (outputs[list(frames)],) = yield [Look("face cue", _VIEW, np.stack(list(frames.values())))]
     seen = [(face.score, face.height, _yaw(face)) if face else (0, 0, 0) for face in faces]
     score, height, yaw = np.array(seen, dtype=np.float32).reshape(-1, 3).T
+    outputs = np.zeros((len(faces), _DIMENSIONS + 1), dtype=np.float32)
+    aligned = {row: alignment(face) for row, face in enumerate(faces) if face and face.height >= _MIN_FACE_PX}
+    if aligned:
+        rows, frames = np.array(list(aligned)), np.stack(list(aligned.values()))
+        # A profile is hard enough to repay averaging with its mirror image.
+        twice = (yaw[rows] >= _PROFILE_YAW) & (height[rows] >= CLEAR_FACE_PX)
+        (described,) = yield [Look("face cue", _VIEW, np.concatenate([frames, mirror(frames[twice], _VIEW)]))]
+        outputs[rows] = described[: len(rows)]
+        outputs[rows[twice]] = (outputs[rows[twice]] + described[len(rows) :]) / 2
     vectors = outputs[:, :_DIMENSIONS]
     return vectors, {
         "face_score": score,
@@ -35,11 +41,13 @@ def describe_faces(faces: list[Face | None]) -> Task[tuple[Floats, dict[str, Flo
     }
 
 
-def _alignment(face: Face) -> Floats:
+def alignment(face: Face) -> Floats:
     """The inverse of the similarity that takes the landmarks closest to the template."""
     points = face.points[:, 0] + 1j * face.points[:, 1]
     centred = points - points.mean()
     turn = np.vdot(centred, centred) / np.vdot(centred, _TEMPLATE)
+    # In profile the eyes fall together, and the fit enlarges the face too much.
+    turn *= 1 + 0.07 * _yaw(face)
     shift = points.mean() - turn * _TEMPLATE.mean()
     return np.array(
         [[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]], dtype=np.float32

@@ -1,26 +1,30 @@
 """Finding faces: a broad search, then a close look at each candidate, upright and at one size."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
 from personrec.vision.geometry import box_around, iou, suppress
 from personrec.vision.instances import Floats
-from personrec.vision.views import Look, Task, frame, to_photo
+from personrec.vision.views import Look, Task, frame, mirror, to_photo
 
 MAX_PEOPLE = 100
 
+CLEAR_FACE_PX = 48
+"""From this height, a face repays a second look."""
+
 _SEARCH_AREA_PX = 512 * 384
-_SIDEWAYS_AREA_PX = 192 * 144
-_WIDE_VIEW = (128, 128)
-_CLOSE_VIEW = (128, 128)
+_GLANCE_AREA_PX = 192 * 144
+_SMALL_VIEW = (128, 128)
 _CLOSE_FACE_PX = 80
+_SMALL_FACE_PX = 14
 _CANDIDATE_SCORE = 0.5
-_FOUND_SCORE = 0.7
-_SURE_SCORE = 0.85
-_CROWD = 6
+_FOUND_SCORE = 0.75
+_TURNED_SCORE = 0.87
+_SURE_SCORE = 0.91
+_CROWD = 5
 _QUARTER = math.pi / 2
 
 
@@ -54,24 +58,27 @@ class Face:
 
 def find_faces(width: int, height: int) -> Task[list[Face]]:
     """The faces of a photo of that many pixels, the largest first."""
-    margin = max(width, height) * 1.4
-    wide = Look("faces", _WIDE_VIEW, frame((width / 2, height / 2), (margin, margin), _WIDE_VIEW)[None])
-    faces = yield from _search([_whole(width, height, _SEARCH_AREA_PX), wide])
+    # A face that fills the frame is only seen from further back.
+    wide = _square(np.array([width / 2, height / 2]), 1.4 * max(width, height))
+    faces = yield from _search(
+        [_whole(width, height, _SEARCH_AREA_PX), Look("faces", _SMALL_VIEW, wide[None])]
+    )
 
     roll = 0.0
-    if not any(face.score >= _SURE_SCORE for face in faces):
-        turned = yield from _search(
-            [_whole(width, height, _SIDEWAYS_AREA_PX, side) for side in (_QUARTER, -_QUARTER)]
-        )
-        turned = [face for face in turned if face.score >= _SURE_SCORE]
+    best = max((face.score for face in faces), default=0.0)
+    if best < _SURE_SCORE:
+        glances = [_whole(width, height, _GLANCE_AREA_PX, turns * _QUARTER) for turns in (1, 2, 3)]
+        turned = [face for face in (yield from _search(glances)) if face.quarter_turns]
+        turned = [face for face in turned if face.score >= max(_TURNED_SCORE, best + 0.02)]
         if turned:
             roll = turned[0].quarter_turns * _QUARTER
-            more = yield from _search([_whole(width, height, _SEARCH_AREA_PX, roll)])
-            faces = _distinct(faces + turned + more)
+            more = yield from _search([_whole(width, height, _SEARCH_AREA_PX, roll)], turned)
+            faces = _distinct(turned + more + faces)
 
-    # Many faces near the limit of the search mean that others lie beyond it.
+    # Faces beyond the limit of the search are likely where many lie near it, or a large photo shows none.
     shrink = math.sqrt(width * height / _SEARCH_AREA_PX)
-    if shrink > 1.2 and sum(face.height < 20 * shrink for face in faces) >= _CROWD:
+    crowded = sum(face.height < _SMALL_FACE_PX * shrink for face in faces) >= _CROWD
+    if (crowded and shrink > 1.4) or (not faces and shrink > 2.5):
         more = yield from _search([_whole(width, height, 4 * _SEARCH_AREA_PX, roll)], faces)
         faces = _distinct(faces + more)
     return sorted(faces, key=lambda face: -face.height)
@@ -79,9 +86,8 @@ def find_faces(width: int, height: int) -> Task[list[Face]]:
 
 def face_within(xyxy: Floats, known: list[Face]) -> Task[Face | None]:
     """The surest face whose centre is in the box, other than those known."""
-    side = 1.6 * max(float((xyxy[2:] - xyxy[:2]).max()), 1.0)
-    view_frame = frame((xyxy[:2] + xyxy[2:]) / 2, (side, side), _WIDE_VIEW)
-    faces = yield from _search([Look("faces", _WIDE_VIEW, view_frame[None])], known)
+    view_frame = _square((xyxy[:2] + xyxy[2:]) / 2, 1.6 * max(float((xyxy[2:] - xyxy[:2]).max()), 1.0))
+    faces = yield from _search([Look("faces", _SMALL_VIEW, view_frame[None])], known)
     return next(
         (face for face in faces if (xyxy[:2] <= face.centre).all() and (face.centre <= xyxy[2:]).all()), None
     )
@@ -95,13 +101,20 @@ def _search(looks: list[Look], known: list[Face] | None = None) -> Task[list[Fac
             face
             for look, output in zip(looks, outputs, strict=True)
             for view_frame, cells in zip(look.frames, output, strict=True)
-            for face in _read(cells, look.size, view_frame, _CANDIDATE_SCORE)
+            for face in read_faces(cells, look.size, view_frame, _CANDIDATE_SCORE)
         ]
     )
     if known:
         seen = _boxes(known)
         candidates = [face for face in candidates if iou(face.xyxy[None], seen).max() < 0.3]
-    faces = yield from _look_closely(candidates)
+    faces = [face for face in (yield from _look_closely(candidates, mirrored=False)) if face]
+    # Landmarks decide how well a face is aligned, so those worth it get a second opinion, in a mirror.
+    large = [face for face in faces if face.height >= CLEAR_FACE_PX]
+    seconds = yield from _look_closely(large, mirrored=True)
+    faces = [face for face in faces if face.height < CLEAR_FACE_PX] + [
+        replace(first, points=(first.points + second.points) / 2, score=second.score) if second else first
+        for first, second in zip(large, seconds, strict=True)
+    ]
     return _distinct([face for face in faces if face.score >= _FOUND_SCORE])
 
 
@@ -113,26 +126,36 @@ def _distinct(faces: list[Face]) -> list[Face]:
     return [faces[group[0]] for group in suppress(_boxes(faces), scores, 0.3, 0.7, 2 * MAX_PEOPLE)]
 
 
-def _look_closely(candidates: list[Face]) -> Task[list[Face]]:
+def _look_closely(candidates: list[Face], mirrored: bool) -> Task[list[Face | None]]:
     if not candidates:
         return []
-    frames = []
-    for face in candidates:
-        side = face.height * _CLOSE_VIEW[0] / _CLOSE_FACE_PX
-        frames.append(frame(face.centre, (side, side), _CLOSE_VIEW, face.roll))
-    (outputs,) = yield [Look("faces", _CLOSE_VIEW, np.stack(frames))]
+    zoom = _SMALL_VIEW[0] / _CLOSE_FACE_PX
+    frames = np.stack([_square(face.centre, face.height * zoom, face.roll) for face in candidates])
+    frames = mirror(frames, _SMALL_VIEW) if mirrored else frames
+    (outputs,) = yield [Look("faces", _SMALL_VIEW, frames)]
     faces = []
     for candidate, view_frame, cells in zip(candidates, frames, outputs, strict=True):
-        for face in _read(cells, _CLOSE_VIEW, view_frame, _CANDIDATE_SCORE):
-            if math.dist(face.centre, candidate.centre) < 0.35 * candidate.height:
-                faces.append(face)
-                break
+        seen = read_faces(cells, _SMALL_VIEW, view_frame, _CANDIDATE_SCORE)
+        face = next(
+            (face for face in seen if math.dist(face.centre, candidate.centre) < 0.35 * candidate.height),
+            None,
+        )
+        if face and mirrored:
+            face = replace(face, points=face.points[[1, 0, 2, 4, 3]])
+        if face and face.height >= CLEAR_FACE_PX:
+            face = replace(face, score=max(face.score, candidate.score))
+        faces.append(face)
     return faces
 
 
+def _square(centre: Floats, side: float, roll: float = 0.0) -> Floats:
+    return frame(centre, (side, side), _SMALL_VIEW, roll)
+
+
 def _whole(width: int, height: int, area_px: int, roll: float = 0.0) -> Look:
-    """The whole photo, shrunk to at most that area."""
-    shrink = max(1.0, math.sqrt(width * height / area_px), max(width, height) / 4096)
+    """The whole photo, shrunk to at most that area; a panorama is given more."""
+    area = area_px * min(max(width / height / 2, height / width / 2, 1), 4)
+    shrink = max(1.0, math.sqrt(width * height / area), max(width, height) / 4096)
     extent = (height, width) if round(roll / _QUARTER) % 2 else (width, height)
     columns, rows = (32 * math.ceil(side / shrink / 32 - 0.01) for side in extent)
     size = (max(columns, 32), max(rows, 32))
@@ -141,7 +164,7 @@ def _whole(width: int, height: int, area_px: int, roll: float = 0.0) -> Look:
     )
 
 
-def _read(cells: Floats, size: tuple[int, int], view_frame: Floats, min_score: float) -> list[Face]:
+def read_faces(cells: Floats, size: tuple[int, int], view_frame: Floats, min_score: float) -> list[Face]:
     """One view's faces. The cells that see one face are averaged, which steadies its landmarks."""
     rows = np.flatnonzero(cells[:, 0] >= min_score**2)
     if not len(rows):

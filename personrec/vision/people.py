@@ -7,10 +7,10 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from personrec.vision.faces import MAX_PEOPLE, Face
-from personrec.vision.geometry import area, box_around, inside
+from personrec.vision.geometry import area, box_around, inside, iou
 from personrec.vision.instances import Floats
 
-_LONE_BODY_SCORE = 0.7
+_LONE_BODY_SCORE = 0.55
 _FACES_PER_BODY = 9.0
 _STANDING_ASPECT = 2.6
 _NO_MATCH = 100.0
@@ -42,7 +42,9 @@ def join(faces: list[Face], bodies: Floats, scores: Floats) -> list[Person]:
             people.append(Person(body_of_head(head, face.quarter_turns), head, face))
     for row, (body, score) in enumerate(zip(bodies, scores.tolist(), strict=True)):
         if score >= _LONE_BODY_SCORE and row not in owners.values():
-            people.append(Person(body, head_of_body(body), None, score))
+            person = Person(body, head_of_body(body), None, score)
+            if not any(_repeats(person, other) for other in people[: len(faces)]):
+                people.append(person)
     return sorted(people, key=lambda person: -area(person.head))[:MAX_PEOPLE]
 
 
@@ -79,6 +81,12 @@ def share_shown(person: Person, body: Floats, width: int, height: int) -> float:
     across, down = upright_extent(body, person.quarter_turns)
     whole = _FACES_PER_BODY * person.face.height if person.face else _STANDING_ASPECT * across
     return min(1.0, down / max(whole, 1.0))
+
+
+def _repeats(faceless: Person, other: Person) -> bool:
+    """Whether the detector has reported one person twice, with boxes of different extent."""
+    same_body = iou(faceless.body[None], other.body[None]).item() > 0.5
+    return same_body and inside(faceless.head[None], other.head[None]).item() > 0.75
 
 
 def _down(quarter_turns: int) -> Floats:

@@ -71,10 +71,10 @@ SPECS = (YUNET, SFACE, DETR, DINO)
 # Change a cue's preprocessing label whenever its old and new vectors could not be compared.
 _CUES = {
     "face": (SFACE, "five-point-1"),
-    "head": (DINO, "square-1"),
+    "head": (DINO, "stripes-1"),
     "upper": (DINO, "stripes-1"),
     "body": (DINO, "stripes-1"),
-    "scene": (DINO, "square-1"),
+    "scene": (DINO, "stripes-1"),
 }
 
 

@@ -61,6 +61,11 @@ def frame(
     return np.array([[cos * across, -sin * down, left], [sin * across, cos * down, top]], dtype=np.float32)
 
 
+def mirror(frames: Floats, size: tuple[int, int]) -> Floats:
+    """The same views, with left and right exchanged."""
+    return frames @ np.array([[-1, 0, size[0]], [0, 1, 0], [0, 0, 1]], dtype=np.float32)
+
+
 def to_photo(view_frame: Floats, points: Floats) -> Floats:
     return points @ view_frame[:, :2].T + view_frame[:, 2]
 

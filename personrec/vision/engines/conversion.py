@@ -1,66 +1,79 @@
-"""Turns one torch module into OpenVINO's form. The CPU engine runs this as `ROLE WEIGHTS FOLDER`."""
+"""Turns torch modules into OpenVINO's form. The CPU engine runs this with `ROLE WEIGHTS FOLDER` for each."""
 
 import os
 import shutil
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
-import nncf
 import numpy as np
 import openvino
 import skimage.data
 import torch
 from openvino.preprocess import PrePostProcessor
 from PIL import Image
+from torch import Tensor
 
+from personrec.vision.engines.int8 import mark_int8
 from personrec.vision.networks.catalogue import build
 from personrec.vision.networks.weights import read_weights
 from personrec.vision.specs import Role
 
-# An example input, and the input's shape with -1 where it varies.
-_SHAPES: dict[Role, tuple[tuple[int, ...], tuple[int, ...]]] = {
-    "people": ((1, 288, 384, 3), (1, -1, -1, 3)),
-    "faces": ((1, 96, 128, 3), (1, -1, -1, 3)),
-    "face cue": ((1, 112, 112, 3), (1, 112, 112, 3)),
-    "appearance cues": ((2, 112, 112, 3), (-1, -1, 112, 3)),
+
+@dataclass(frozen=True, slots=True)
+class _Recipe:
+    shape: tuple[int, ...]
+    """Of the input, with -1 where it varies."""
+    example_size: tuple[int, int]
+    int8_layers: str | None = None
+    example_shares: tuple[float, ...] = (1.0,)
+    """How much of a calibration photo's side an example shows."""
+
+
+_RECIPES: dict[Role, _Recipe] = {
+    "people": _Recipe((1, -1, -1, 3), (384, 288), r"backbone\.\d+|.*\.mlp"),
+    "faces": _Recipe((1, -1, -1, 3), (128, 96)),
+    "face cue": _Recipe((1, 112, 112, 3), (112, 112), r"trunk\.\d+\.pointwise|project", (0.2, 0.3, 1.3)),
+    "appearance cues": _Recipe((-1, -1, 84, 3), (84, 112), r".*\.mlp", (0.2, 0.4, 0.7, 1.3)),
 }
-# Public-domain and CC0 photos inside scikit-image's wheel.
-_CALIBRATION = (
-    "astronaut.png",
-    "camera.png",
-    "chelsea.png",
-    "coffee.png",
-    "motorcycle_left.png",
-    "rocket.jpg",
-)
+# Freely licensed photos inside scikit-image's wheel, each with the place of its subject.
+_CALIBRATION = {
+    "astronaut.png": (0.44, 0.23),
+    "camera.png": (0.44, 0.27),
+    "chelsea.png": (0.55, 0.5),
+    "coffee.png": (0.5, 0.5),
+    "motorcycle_left.png": (0.5, 0.5),
+    "rocket.jpg": (0.5, 0.6),
+}
 
 
 def convert(role: Role, weights: Path, folder: Path) -> None:
-    example, shape = _SHAPES[role]
+    recipe = _RECIPES[role]
     module = build(role, read_weights(weights))
-    model = openvino.convert_model(module, example_input=torch.zeros(example), input=[list(shape)])
-    if role == "people":
-        model = _to_int8(model, (example[2], example[1]))
-    steps = PrePostProcessor(model)
+    examples = _examples(recipe)
+    if recipe.int8_layers:
+        mark_int8(module, recipe.int8_layers, examples)
+    traced = torch.jit.trace(module.eval(), examples[0], check_trace=False)
+    steps = PrePostProcessor(
+        openvino.convert_model(traced, example_input=examples[0], input=[list(recipe.shape)])
+    )
     steps.input().tensor().set_element_type(openvino.Type.u8)
     _save(steps.build(), folder)
 
 
-def _to_int8(model: openvino.Model, size: tuple[int, int]) -> openvino.Model:
-    photos = [Image.open(Path(skimage.data.data_dir) / name).convert("RGB") for name in _CALIBRATION]
-    inputs = [np.asarray(photo.resize(size), dtype=np.float32)[None] for photo in photos]
-    # Weights get seven bits: with eight, sums overflow on processors without VNNI.
-    parameters = nncf.AdvancedQuantizationParameters(
-        overflow_fix=nncf.OverflowFix.ENABLE, disable_bias_correction=True
-    )
-    return nncf.quantize(
-        model,
-        nncf.Dataset(inputs),
-        preset=nncf.QuantizationPreset.MIXED,
-        subset_size=len(inputs),
-        advanced_parameters=parameters,
-    )
+def _examples(recipe: _Recipe) -> list[Tensor]:
+    examples = []
+    for name, (across, down) in _CALIBRATION.items():
+        photo = Image.open(Path(skimage.data.data_dir) / name).convert("RGB")
+        x, y = across * photo.width, down * photo.height
+        for share in recipe.example_shares:
+            reach = share * photo.height / 2
+            crop = photo if share == 1 else photo.crop((x - reach, y - reach, x + reach, y + reach))
+            examples.append(
+                torch.tensor(np.asarray(crop.resize(recipe.example_size)), dtype=torch.float32)[None]
+            )
+    return examples
 
 
 def _save(model: openvino.Model, folder: Path) -> None:
@@ -75,4 +88,5 @@ def _save(model: openvino.Model, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    convert(cast(Role, sys.argv[1]), Path(sys.argv[2]), Path(sys.argv[3]))
+    for start in range(1, len(sys.argv), 3):
+        convert(cast(Role, sys.argv[start]), Path(sys.argv[start + 1]), Path(sys.argv[start + 2]))

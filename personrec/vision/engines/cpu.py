@@ -1,9 +1,11 @@
 """The networks on OpenVINO. With converted networks in the cache, this never imports torch."""
 
 import hashlib
+import logging
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from queue import LifoQueue
 
@@ -11,11 +13,13 @@ import numpy as np
 import openvino
 from filelock import FileLock
 
+from personrec.errors import SetupError
 from personrec.vision.instances import Floats
 from personrec.vision.specs import Role, Spec
 from personrec.vision.views import Look, Pyramid, Runner
 
 _MAX_VIEWS_PER_CALL = 16
+_log = logging.getLogger(__name__)
 
 
 class CpuEngine:
@@ -34,8 +38,8 @@ class CpuEngine:
             "INFERENCE_PRECISION_HINT": "f32",
         }
         self._idle: dict[Role, LifoQueue[openvino.InferRequest]] = {}
-        for spec, path in weights.items():
-            compiled = core.compile_model(_converted(spec, path, cache_dir), "CPU", settings)
+        for spec, folder in _converted(weights, cache_dir / "openvino").items():
+            compiled = core.compile_model(folder / "network.xml", "CPU", settings)
             self._idle[spec.role] = LifoQueue()
             for _ in range(threads):
                 self._idle[spec.role].put(compiled.create_infer_request())
@@ -54,20 +58,38 @@ class CpuEngine:
             self._idle[look.role].put(request)
 
 
-def _converted(spec: Spec, weights: Path, cache_dir: Path) -> Path:
-    """The network in OpenVINO's form, under a name that changes with anything that shapes it."""
+def _converted(weights: Mapping[Spec, Path], root: Path) -> dict[Spec, Path]:
+    """Each network's folder in OpenVINO's form, under a name that changes with anything that shapes it."""
     here = Path(__file__).parent
-    recipe = hashlib.sha256(f"{spec.sha256} {openvino.__version__}".encode())
-    for source in [here / "conversion.py", *sorted((here.parent / "networks").glob("*.py"))]:
+    recipe = hashlib.sha256(openvino.__version__.encode())
+    for source in [
+        here / "conversion.py",
+        here / "int8.py",
+        *sorted((here.parent / "networks").glob("*.py")),
+    ]:
         recipe.update(source.read_bytes())
-    folder = cache_dir / "openvino" / f"{Path(spec.repo).name}-{recipe.hexdigest()[:16]}"
-    if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.parent / "conversion.lock"):
-            if not folder.exists():
+    folders = {
+        spec: root / f"{Path(spec.repo).name}-{spec.sha256[:8]}-{recipe.hexdigest()[:12]}" for spec in weights
+    }
+    if all(folder.exists() for folder in folders.values()):
+        return folders
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        with FileLock(root / "conversion.lock"):
+            jobs = [
+                (spec.role, weights[spec], folder) for spec, folder in folders.items() if not folder.exists()
+            ]
+            if jobs:
+                _log.info(
+                    "Preparing the networks for this processor; this happens once and takes about a minute."
+                )
                 # In a process of its own, which takes torch's memory with it when it ends.
-                command = [sys.executable, "-m", f"{__package__}.conversion", spec.role, weights, folder]
-                done = subprocess.run(command, capture_output=True, text=True)
-                if done.returncode:
-                    raise RuntimeError(f"Converting {spec.repo} into {folder} failed:\n{done.stderr[-2000:]}")
-    return folder / "network.xml"
+                command = [sys.executable, "-m", f"{__package__}.conversion", *map(str, chain(*jobs))]
+                subprocess.run(command, capture_output=True, text=True, check=True)
+    except OSError as error:
+        raise SetupError(
+            f"Cannot write to the cache folder {root} ({error.strerror}): choose another."
+        ) from error
+    except subprocess.CalledProcessError as error:
+        raise RuntimeError(f"Converting the networks into {root} failed:\n{error.stderr[-2000:]}") from error
+    return folders

@@ -7,14 +7,14 @@ from torch.nn.functional import avg_pool2d
 from personrec.vision.networks.dino import PATCH_PX, Dino
 from personrec.vision.networks.weights import Weights
 
-_VIEW_COLUMNS = 112
-_CELL = (2, 4)
+_VIEW_COLUMNS = 84
+_CELL = (2, 3)
 _BINS = 5
 _CHROMA_RANGE = 0.18
 
 
 class Appearance(nn.Module):
-    """Takes views 112 wide whose middle half is the subject; the quarters beside it are its surroundings.
+    """Takes views 84 wide whose middle half is the subject; the quarters beside it are its surroundings.
 
     Returns (n, rows / 14, 384 + 125 + 125): for each band, DINOv2's mean token of the subject, the subject's
     colour histogram, and that of the surroundings.

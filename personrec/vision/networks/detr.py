@@ -17,6 +17,10 @@ from personrec.vision.networks.weights import (
 
 _PERSON = 1
 _STAGE_DEPTHS = (3, 4, 6, 3)
+# Every decoder layer was trained to answer, and the last two add nothing that we could measure.
+_DECODER_DEPTH = 4
+# Inputs far smaller than in training push the boxes down; raising the rows' positions undoes that.
+_ROW_OFFSET = 0.15
 
 
 class Detr(nn.Module):
@@ -31,14 +35,16 @@ class Detr(nn.Module):
             nn.ReLU(),
             nn.MaxPool2d(3, 2, 1),
             *(
-                _Bottleneck(under(resnet, f"layer{stage + 1}.{block}."), 2 if stage and not block else 1)
+                Bottleneck(under(resnet, f"layer{stage + 1}.{block}."), 2 if stage and not block else 1)
                 for stage, depth in enumerate(_STAGE_DEPTHS)
                 for block in range(depth)
             ),
             convolution(**under(weights, "model.input_projection."), stride=1),
         )
         self.encoder = nn.ModuleList(_Layer(under(weights, f"model.encoder.layers.{i}.")) for i in range(6))
-        self.decoder = nn.ModuleList(_Layer(under(weights, f"model.decoder.layers.{i}.")) for i in range(6))
+        self.decoder = nn.ModuleList(
+            _Layer(under(weights, f"model.decoder.layers.{i}.")) for i in range(_DECODER_DEPTH)
+        )
         self.queries = nn.Buffer(weights["model.query_position_embeddings.weight"][None])
         self.norm = layer_norm(**under(weights, "model.decoder.layernorm."), eps=1e-5)
         self.classify = linear(**under(weights, "class_labels_classifier."))
@@ -64,7 +70,7 @@ def _sine_places(grid: Tensor) -> Tensor:
     """The position code of each cell, shape (1, cells, 256)."""
     ones = torch.ones_like(grid[0, 0], dtype=torch.float32)
     rows, columns = ones.cumsum(0), ones.cumsum(1)
-    turns = torch.stack([rows / rows[-1:], columns / columns[:, -1:]], dim=2)
+    turns = torch.stack([(rows - _ROW_OFFSET) / rows[-1:], columns / columns[:, -1:]], dim=2)
     angles = turns[..., None] * (2 * math.pi / 10_000 ** (torch.arange(64, device=grid.device) / 64))
     return torch.stack([angles.sin(), angles.cos()], dim=4).reshape(1, -1, 256)
 
@@ -77,7 +83,7 @@ def _folded(weights: Weights, kernel: str, norm: str, stride: int = 1) -> nn.Con
     return convolution(weights[f"{kernel}.weight"] * slope.view(-1, 1, 1, 1), offset, stride)
 
 
-class _Bottleneck(nn.Module):
+class Bottleneck(nn.Module):
     def __init__(self, weights: Weights, stride: int) -> None:
         super().__init__()
         self.branch = nn.Sequential(
@@ -88,7 +94,9 @@ class _Bottleneck(nn.Module):
             _folded(weights, "conv3", "bn3"),
         )
         widens = "downsample.0.weight" in weights
-        self.shortcut = _folded(weights, "downsample.0", "downsample.1", stride) if widens else nn.Identity()
+        self.shortcut: nn.Module = (
+            _folded(weights, "downsample.0", "downsample.1", stride) if widens else nn.Identity()
+        )
 
     def forward(self, grid: Tensor) -> Tensor:
         return torch.relu(self.branch(grid) + self.shortcut(grid))
@@ -122,5 +130,5 @@ class _Layer(nn.Module):
         tokens = self.inward_norm(tokens + self.inward(placed, placed, tokens))
         if memory is not None:
             tokens = self.across_norm(tokens + self.across(tokens + places, keys, memory))
-        tokens = self.mlp_norm(tokens + self.mlp(tokens))
-        return tokens
+        result: Tensor = self.mlp_norm(tokens + self.mlp(tokens))
+        return result

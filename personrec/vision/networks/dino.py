@@ -14,14 +14,14 @@ _DEPTH = 4
 class Dino(nn.Module):
     """Sides must be multiples of 14. Returns each patch's token, (n, patches, 384), row by row."""
 
-    def __init__(self, weights: Weights, depth: int = _DEPTH) -> None:
+    def __init__(self, weights: Weights) -> None:
         super().__init__()
         patches = convolution(**under(weights, "embeddings.patch_embeddings.projection."), stride=PATCH_PX)
         self.embed = nn.Sequential(ImageNetInput(), patches)
         places = weights["embeddings.position_embeddings"]
         self.first = nn.Buffer(weights["embeddings.cls_token"] + places[:, :1])
         self.places = nn.Buffer(places[:, 1:].unflatten(1, (37, 37)).permute(0, 3, 1, 2).contiguous())
-        self.blocks = nn.Sequential(*(_Block(under(weights, f"encoder.layer.{i}.")) for i in range(depth)))
+        self.blocks = nn.Sequential(*(_Block(under(weights, f"encoder.layer.{i}.")) for i in range(_DEPTH)))
 
     def forward(self, pixels: Tensor) -> Tensor:
         grid = self.embed(pixels)
@@ -46,8 +46,8 @@ class _Block(nn.Module):
         self.attention = Attention(
             query, key, value, scaled("attention.output.dense", "layer_scale1"), heads=6
         )
+        self.mlp_norm = layer_norm(**under(weights, "norm2."), eps=1e-6)
         self.mlp = nn.Sequential(
-            layer_norm(**under(weights, "norm2."), eps=1e-6),
             linear(**under(weights, "mlp.fc1.")),
             nn.GELU(),
             scaled("mlp.fc2", "layer_scale2"),
@@ -56,5 +56,5 @@ class _Block(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         normed = self.norm(tokens)
         tokens = tokens + self.attention(normed, normed, normed)
-        tokens = tokens + self.mlp(tokens)
-        return tokens
+        result: Tensor = tokens + self.mlp(self.mlp_norm(tokens))
+        return result

@@ -1,11 +1,14 @@
 """SFace, which describes an aligned face."""
 
+from collections import OrderedDict
+
 import torch
 from torch import Tensor, nn
 
-from personrec.vision.networks.weights import Weights, batch_norm_line, convolution, linear
+from personrec.vision.networks.weights import Weights, batch_norm_line, convolution
 
 _HALVING_LAYERS = (3, 7, 11, 23)
+_BLOCK_PARTS = ("depthwise", "depthwise_activation", "pointwise", "pointwise_activation")
 
 
 class SFace(nn.Module):
@@ -20,27 +23,30 @@ class SFace(nn.Module):
             )
             return batch_norm_line(gain, bias, mean, variance, eps)
 
-        self.trunk = nn.Sequential()
-        names = ["conv_1", *(f"conv_{block}{kind}" for block in range(2, 15) for kind in ("_dw", ""))]
-        for index, name in enumerate(names):
+        def layer(index: int, name: str) -> tuple[nn.Conv2d, nn.PReLU]:
             slope, offset = line(f"{name}_batchnorm", 1e-3)
             kernel = weights[f"conv{index}.weight"] * slope.view(-1, 1, 1, 1)
             activation = nn.PReLU(len(kernel))
             activation.load_state_dict({"weight": weights[f"{name}_relu_gamma"].flatten()})
-            self.trunk.append(convolution(kernel, offset, 2 if index in _HALVING_LAYERS else 1))
-            self.trunk.append(activation)
+            return convolution(kernel, offset, 2 if index in _HALVING_LAYERS else 1), activation
+
+        self.trunk = nn.Sequential(*layer(0, "conv_1"))
+        for block in range(2, 15):
+            parts = (*layer(2 * block - 3, f"conv_{block}_dw"), *layer(2 * block - 2, f"conv_{block}"))
+            self.trunk.append(nn.Sequential(OrderedDict(zip(_BLOCK_PARTS, parts, strict=True))))
 
         slope_in, offset_in = (part.repeat_interleave(7 * 7) for part in line("bn1", 2e-5))
         slope_out, offset_out = line("fc1", 2e-5)
         matrix = weights["pre_fc1_weight"]
-        self.project = linear(
-            slope_out[:, None] * matrix * slope_in,
+        self.project = convolution(
+            (slope_out[:, None] * matrix * slope_in)[..., None, None],
             slope_out * (matrix @ offset_in + weights["pre_fc1_bias"]) + offset_out,
         )
 
     def forward(self, pixels: Tensor) -> Tensor:
         faces = (pixels.permute(0, 3, 1, 2) - 127.5) / 128
-        return torch.cat([self.project(self.trunk(faces).flatten(1)), _sharpness(faces[:, 1])], dim=1)
+        vectors = self.project(self.trunk(faces).flatten(1)[..., None, None]).flatten(1)
+        return torch.cat([vectors, _sharpness(faces[:, 1])], dim=1)
 
 
 def _sharpness(faces: Tensor) -> Tensor:
