@@ -25,7 +25,6 @@ from personrec.store.store import Choices, Store
 from personrec.tagger import Outcome, Tagger
 from personrec.vision.extractor import Device, Extractor
 from personrec.vision.instances import CueSet, Part
-from personrec.vision.specs import cue_versions
 
 Value = TypeVar("Value")
 Location = str | PathLike[str]
@@ -160,7 +159,9 @@ class Libraries:
         extractor = _extractor(self._models, cues)
         # Only now, so that a store is not bound to models that turn out to be missing.
         self.store.remember(self.store.existing_choices().model_copy(update={"cues": cues}))
-        reader = PhotoReader(self.photos, extractor, cue_versions(cues), self._region_tags)
+        tuning_id = self.store.existing_choices().tuning
+        tuning = self.store.tuning(tuning_id) if tuning_id else None
+        reader = PhotoReader(self.photos, extractor, tuning, self._region_tags)
         return patiently(reader, _FETCH_DEADLINE_S)
 
 

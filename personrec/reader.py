@@ -13,6 +13,7 @@ from personrec.library.extraction import Extraction, Read, Request, Result
 from personrec.photos.decode import decode
 from personrec.photos.photo import NamedRegion, Photo
 from personrec.photos.source import PhotoSource
+from personrec.tuning import Tuning, project, tuned_versions
 from personrec.vision.extractor import Extractor
 from personrec.vision.instances import Hint
 from personrec.vision.specs import DECODE_SIDE_PX
@@ -25,11 +26,12 @@ class PhotoReader:
     """Thread-safe. With `region_tags`, faces that a photo or its sidecar names become tags."""
 
     def __init__(
-        self, source: PhotoSource, extractor: Extractor, cue_versions: dict[str, str], region_tags: bool
+        self, source: PhotoSource, extractor: Extractor, tuning: Tuning | None, region_tags: bool
     ) -> None:
         self._source = source
         self._extractor = extractor
-        self._cue_versions = cue_versions
+        self._cue_versions = tuned_versions(extractor.cue_set, tuning)
+        self._projections = tuning.projections if tuning else {}
         self._region_tags = region_tags
         self._threads = ThreadPoolExecutor(_FETCH_THREADS, "fetch")
 
@@ -60,9 +62,9 @@ class PhotoReader:
                 results.append(photo)
                 continue
             taken_at_s = photo.taken_at.timestamp() if photo.taken_at else None
-            regions = self._regions(photo)
+            instances, regions = project(next(found), self._projections), self._regions(photo)
             results.append(
-                Extraction(next(found), self._cue_versions, photo.width, photo.height, taken_at_s, regions)
+                Extraction(instances, self._cue_versions, photo.width, photo.height, taken_at_s, regions)
             )
         return results, dict(seconds)
 

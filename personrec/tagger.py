@@ -62,7 +62,7 @@ class Tagger:
     def __init__(self, store: Store, read: Read, policy: Policy, cache_bytes: int = 2**30) -> None:
         self.store = store
         self._read = read
-        self._policy = policy
+        self._policy = replace(policy, tuning=store.tuning)
         self._cache: OrderedDict[str, _Loaded] = OrderedDict()
         self._free_bytes = cache_bytes
         self._lock = threading.Lock()

@@ -1,13 +1,13 @@
 """One user's photos, facts and answers. Events and extractions go in; requests and records come out."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from personrec.contract import events
 from personrec.contract.events import Event
 from personrec.contract.records import PhotoGone, PhotoPeople, Record
-from personrec.errors import Failure
+from personrec.errors import Failure, SetupError
 from personrec.library import sightings, verdicts
 from personrec.library.effects import apply_event, photo_of
 from personrec.library.extraction import Extraction, Request, Result
@@ -16,6 +16,7 @@ from personrec.library.naming import Naming
 from personrec.library.state import BEFORE_ALL, Fact, State
 from personrec.recognition.answers import Answer
 from personrec.recognition.recogniser import DEFAULT_TARGET_PRECISION, Retrained, retrain
+from personrec.tuning import Tuning, tuning_id_in
 from personrec.vision.geometry import pick
 from personrec.vision.instances import Hint
 
@@ -27,10 +28,16 @@ _PYTHON_BYTES_PER_LIBRARY = 20_000
 WORKER_CRASH = "worker_crash"
 
 
+def _no_tuning(tuning_id: str) -> Tuning:
+    raise SetupError(f"This library's cues need the tuning {tuning_id}; open it through its store.")
+
+
 @dataclass(frozen=True, slots=True)
 class Policy:
     consent_assumed: bool = True
     target_precision: float = DEFAULT_TARGET_PRECISION
+    tuning: Callable[[str], Tuning] = _no_tuning
+    """Finds a tuning by its id. A user's cue versions say which, if any, calibrates their names."""
 
 
 class Library:
@@ -42,7 +49,7 @@ class Library:
         self._unchecked: dict[
             str, bool
         ] = {}  # Photos that may need reading, to whether a failure is retried.
-        self.naming = Naming(state, policy.target_precision, self._known_answers())
+        self.naming = self._new_naming(self._known_answers())
 
     @property
     def nbytes(self) -> int:
@@ -137,7 +144,7 @@ class Library:
         self._name_the_owner()
         if self.naming.cue_versions != state.user.cue_versions or (touched and not state.uploads):
             # A first extraction, or an erasure: no index or classifier from before may live on.
-            self.naming = Naming(state, self._policy.target_precision, {})
+            self.naming = self._new_naming({})
             touched |= set(state.uploads)
         if touched:
             self.naming.update(touched)
@@ -223,9 +230,14 @@ class Library:
         for photo_id in list(state.staged):
             del state.staged[photo_id]
         state.user = replace(state.user, cue_versions=cue_versions, purge_owed=True)
-        self.naming = Naming(state, self._policy.target_precision, known)
+        self.naming = self._new_naming(known)
         self.adopt(retrain(self.naming.snapshot()), state.revision)
         self.naming.update(ready)
+
+    def _new_naming(self, known: Mapping[str, Mapping[str, Answer]]) -> Naming:
+        tuning_id = tuning_id_in(self.state.user.cue_versions)
+        calibration = self._policy.tuning(tuning_id).calibration if tuning_id else None
+        return Naming(self.state, self._policy.target_precision, calibration, known)
 
     def _is_staged(self, photo_id: str, cue_versions: Mapping[str, str]) -> bool:
         return (

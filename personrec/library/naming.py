@@ -10,6 +10,7 @@ from personrec.library.names import Names
 from personrec.library.sightings import comparable
 from personrec.library.state import State, Verdict, digest
 from personrec.recognition.answers import Answer, Subject, Update
+from personrec.recognition.calibration import Calibration
 from personrec.recognition.recogniser import Recogniser, Retrained, Snapshot
 
 _PYTHON_BYTES_PER_PHOTO = 4_000
@@ -19,13 +20,17 @@ class Naming:
     """One recogniser over one version of the cues."""
 
     def __init__(
-        self, state: State, target_precision: float, known: Mapping[str, Mapping[str, Answer]]
+        self,
+        state: State,
+        target_precision: float,
+        calibration: Calibration | None,
+        known: Mapping[str, Mapping[str, Answer]],
     ) -> None:
         """`known` has earlier answers, by photo and then by instance."""
         self._state = state
         self.cue_versions = state.user.cue_versions
         # Until a photo has been read there are no cues, and any calibration will do.
-        self._recogniser = Recogniser(self.cue_versions or {"face"}, target_precision)
+        self._recogniser = Recogniser(self.cue_versions or {"face"}, target_precision, calibration)
         self.subjects: dict[str, Subject] = {}
         self.tag_counts: Counter[str] = Counter()
         self._subject_bytes = 0

@@ -14,10 +14,12 @@ from personrec.store.blobs import StoreUnavailableError, open_blobs
 from personrec.store.commit_file import FORMAT, UnreadableStoreError
 from personrec.store.history import History, user_key
 from personrec.store.marks import EVERYTHING, Marks
+from personrec.tuning import Tuning
 from personrec.vision.instances import CueSet
 
 Consent = Literal["required", "assumed"]
 _CHOICES = "store.json"
+_TUNING = "tunings/{}.safetensors"
 
 
 class Choices(BaseModel):
@@ -27,6 +29,8 @@ class Choices(BaseModel):
     consent: Consent | None = None
     """Until somebody says, consent is assumed and `serve` does not start."""
     cues: CueSet | None = None
+    tuning: str | None = None
+    """The id of the tuning that new photos get."""
     served: bool = False
     """Whether records go to a topic. Then only the service may clear marks."""
 
@@ -37,6 +41,7 @@ class Store:
         self.location = location
         self.blobs = open_blobs(location)
         self.marks = Marks(self.blobs)
+        self._tunings: dict[str, Tuning] = {}
 
     def history(self, user_id: str) -> History:
         return History(self.blobs, user_key(user_id))
@@ -66,6 +71,19 @@ class Store:
     def remember(self, choices: Choices) -> None:
         if choices != self.choices():
             self.blobs.put(_CHOICES, choices.model_dump_json(indent=2).encode())
+
+    def keep_tuning(self, tuning: Tuning) -> None:
+        """For good: a library needs the calibration of whichever tuning made its cues."""
+        self.blobs.put(_TUNING.format(tuning.id), tuning.to_bytes())
+
+    def tuning(self, tuning_id: str) -> Tuning:
+        if tuning_id not in self._tunings:
+            path = _TUNING.format(tuning_id)
+            where = f"{redact(self.location)}/{path}"
+            if (content := self.blobs.get(path)) is None:
+                raise SetupError(f"{where} is missing; give the trained file as --tuning to put it back.")
+            self._tunings[tuning_id] = Tuning.from_bytes(content, where)
+        return self._tunings[tuning_id]
 
     def begin_serving(self) -> None:
         """From now on records go to a topic, beginning with all that the store already holds."""

@@ -1,19 +1,41 @@
 """What a command settles before it applies events: the store's choices, and the models."""
 
+from pathlib import Path
+
 from personrec.errors import SetupError
 from personrec.library.extraction import Read
 from personrec.library.library import Policy
 from personrec.photos.source import PhotoSource
 from personrec.store.store import Choices, Store
 from personrec.tagger import Tagger
+from personrec.tuning import Tuning, tuned_versions
 from personrec.vision.instances import CueSet
 from personrec.vision.specs import fetch_weights, specs_for
-from personrec_services.settings import ModelSettings, TaggingSettings
+from personrec_services.settings import ModelSettings, TaggingSettings, TuningSettings
 
 
 def fetch_models(settings: ModelSettings, cues: CueSet) -> None:
     for spec in specs_for(cues):
         fetch_weights(spec, settings.models, settings.cache_dir)
+
+
+def given_tuning(settings: TuningSettings) -> Tuning | None:
+    if settings.tuning is None or settings.tuning == "none":
+        return None
+    return Tuning.from_bytes(Path(settings.tuning).expanduser().read_bytes(), settings.tuning)
+
+
+def run_tuning(settings: TaggingSettings) -> Tuning | None:
+    """The tuning that this run's extractors apply: the one given, or else the store's."""
+    store = Store(settings.store)
+    stored = None if settings.tuning else (store.choices() or Choices()).tuning
+    return store.tuning(stored) if stored else given_tuning(settings)
+
+
+def remember_models(settings: TaggingSettings, cues: CueSet) -> None:
+    """After an upgrade, later runs go on with this run's cues and tuning."""
+    store, tuning = Store(settings.store), run_tuning(settings)
+    store.remember(store.existing_choices().model_copy(update={"cues": cues, "tuning": tuning and tuning.id}))
 
 
 def open_store(settings: TaggingSettings, *, may_relax_consent: bool = False) -> CueSet:
@@ -26,6 +48,12 @@ def open_store(settings: TaggingSettings, *, may_relax_consent: bool = False) ->
         raise SetupError("This store requires consent; leave out --consent, or change it through serve.")
     cues = settings.cues or stored.cues or "all"
     fetch_models(settings, cues)
+    tuning = run_tuning(settings)
+    tuned_versions(cues, tuning)
+    if tuning and settings.tuning:
+        store.keep_tuning(tuning)
+    if tuning and not stored.cues:
+        stored = stored.model_copy(update={"tuning": tuning.id})
     remembered = stored.model_copy(
         update={"consent": settings.consent or stored.consent, "cues": stored.cues or cues}
     )

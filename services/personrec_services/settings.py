@@ -81,7 +81,13 @@ class NamingSettings(ModelSettings):
     )
 
 
-class TagSettings(NamingSettings):
+class TuningSettings(NamingSettings):
+    tuning: str | None = Field(
+        None, description="A file from `train`, or 'none'. By default the store's, if it has one."
+    )
+
+
+class TagSettings(TuningSettings):
     known: AbsolutePath | None = Field(None, description="Example photos of each person, in DIR/<name>/.")
     store: Location | None = Field(None, description="Where to keep results. By default in your data folder.")
     user: str | None = Field(
@@ -91,7 +97,7 @@ class TagSettings(NamingSettings):
     region_tags: bool = Field(True, description="Turn named face regions in XMP into tags.")
 
 
-class TaggingSettings(ReadingSettings, NamingSettings):
+class TaggingSettings(ReadingSettings, TuningSettings):
     """What it takes to apply events."""
 
     consent: Consent | None = Field(
@@ -123,6 +129,7 @@ class PipelineSettings(TaggingSettings):
         le=1,
         description="GPUs for each extractor; a fraction is fine. By default 1 if there are any.",
     )
+    extractor_idle_s: float = Field(60, gt=0, description="How long an extractor above the minimum may idle.")
     retrain_delay_s: float = Field(
         10,
         gt=0,
@@ -212,4 +219,5 @@ class ReviewSettings(TopicSettings, ReadingSettings, NamingSettings):
     brokers: str = Field("", description="Send actions to this Kafka, for `serve`, instead of applying them.")
     port: int = Field(0, ge=0, le=65535, description="The page's port on 127.0.0.1; with 0, a free one.")
     hold_s: float = Field(6, ge=0, description="How long an action that has no inverse waits to be undone.")
+    extractor_idle_s: float = Field(60, gt=0, description="How long an extractor above the minimum may idle.")
     retrain_delay_s: float = Field(2, gt=0, description="Without Kafka, retrain after a pause this long.")

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from personrec.library.extraction import Request, Result
 from personrec.photos.source import PhotoSource
 from personrec.reader import PhotoReader
+from personrec.tuning import Tuning
 from personrec.vision.extractor import Extractor
 from personrec.vision.instances import CueSet
-from personrec.vision.specs import cue_versions
 from personrec_services.logs import start_logging
 from personrec_services.settings import TaggingSettings
 
 
 class ExtractorActor:
-    def load(self, settings: TaggingSettings, cues: CueSet, threads: int | None) -> tuple[int, int]:
+    def load(
+        self, settings: TaggingSettings, cues: CueSet, tuning: Tuning | None, threads: int | None
+    ) -> tuple[int, int]:
         """Returns the best number of photos in a batch, and of batches at once."""
         start_logging(settings.log_level)
         extractor = Extractor(
@@ -23,9 +25,7 @@ class ExtractorActor:
             device=settings.device,
             threads=threads,
         )
-        self._reader = PhotoReader(
-            PhotoSource(settings.photo_root), extractor, cue_versions(cues), settings.region_tags
-        )
+        self._reader = PhotoReader(PhotoSource(settings.photo_root), extractor, tuning, settings.region_tags)
         return extractor.batch_size, extractor.concurrency
 
     def read(self, requests: Sequence[Request]) -> tuple[list[Result], dict[str, float]]:

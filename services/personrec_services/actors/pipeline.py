@@ -14,8 +14,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from personrec.errors import SetupError
 from personrec.library.extraction import Request, Result
 from personrec.recognition.recogniser import Retrained, Snapshot, retrain
+from personrec.tuning import Tuning, tuned_versions
 from personrec.vision.instances import CueSet
-from personrec.vision.specs import cue_versions
 from personrec_services.actors.courier import Role
 from personrec_services.actors.extractor import ExtractorActor
 from personrec_services.actors.pool import Pool, PoolPlan
@@ -24,6 +24,7 @@ from personrec_services.actors.tenure import WorkerLostError
 from personrec_services.health import Health
 from personrec_services.logs import start_logging
 from personrec_services.metrics import merged
+from personrec_services.opening import run_tuning
 from personrec_services.settings import PipelineSettings
 from personrec_services.streams.messages import Stream
 
@@ -68,7 +69,7 @@ class ShardActor:
         return self._shard.health()
 
 
-def _plan(settings: PipelineSettings, cues: CueSet, actor: type) -> PoolPlan:
+def _plan(settings: PipelineSettings, cues: CueSet, tuning: Tuning | None, actor: type) -> PoolPlan:
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
     has_gpus = settings.device != "cpu" and any(node.get("GPU") for node in nodes)
     gpus = float(has_gpus) if settings.extractor_gpus is None else settings.extractor_gpus
@@ -83,7 +84,7 @@ def _plan(settings: PipelineSettings, cues: CueSet, actor: type) -> PoolPlan:
             f"This machine cannot fit an extractor with {cpus} cores and {gpus:g} GPUs; ask for less."
         )
     return PoolPlan(
-        actor, cues, cpus, gpus, settings.max_extractors or max(fitting, settings.min_extractors, 1)
+        actor, cues, tuning, cpus, gpus, settings.max_extractors or max(fitting, settings.min_extractors, 1)
     )
 
 
@@ -100,11 +101,14 @@ class Pipeline:
         extractor: type = ExtractorActor,
     ) -> None:
         self._settings = settings
-        self._role = Role(live, publisher, cue_versions(cues))
+        tuning = run_tuning(settings)
+        self._role = Role(live, publisher, tuned_versions(cues, tuning))
         # Beside this process, they outlive any worker node and see the same files.
         self._here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         options = {"num_cpus": 0, "max_restarts": -1, "scheduling_strategy": self._here}
-        self._pool = ray.remote(Pool).options(**options).remote(settings, _plan(settings, cues, extractor))
+        self._pool = (
+            ray.remote(Pool).options(**options).remote(settings, _plan(settings, cues, tuning, extractor))
+        )
         self._shards = [self._new_shard() for _ in range(settings.shards)]
         self._healths: dict[str, Health] = {}
         self._watched_s = time.monotonic()

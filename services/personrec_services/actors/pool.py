@@ -14,6 +14,7 @@ from ray.exceptions import RayError, RayTaskError
 from personrec.errors import Failure, SetupError
 from personrec.library.extraction import Request, Result
 from personrec.library.library import WORKER_CRASH
+from personrec.tuning import Tuning
 from personrec.vision.instances import CueSet
 from personrec_services.health import Health
 from personrec_services.logs import start_logging
@@ -27,7 +28,6 @@ _FAILED_LOADS_BEFORE_GIVING_UP = 5
 _BATCH_TIMEOUT_S = 600.0
 _TICK_S = 0.5
 _GROW_AFTER_S = 3.0
-_SHRINK_AFTER_S = 30.0
 _SPARE_BATCHES = 2  # Being fetched and decoded while the models work on others.
 _POISON = Failure(WORKER_CRASH, "The photo crashed its extractor repeatedly; upload it anew to try again.")
 
@@ -36,6 +36,7 @@ _POISON = Failure(WORKER_CRASH, "The photo crashed its extractor repeatedly; upl
 class PoolPlan:
     actor: type
     cues: CueSet
+    tuning: Tuning | None
     cpus: int
     gpus: float
     most: int
@@ -160,7 +161,7 @@ class Pool:
     async def _load(self, worker: _Worker) -> None:
         try:
             worker.batch_size, at_once = await worker.actor.load.remote(
-                self._settings, self._plan.cues, self._plan.cpus
+                self._settings, self._plan.cues, self._plan.tuning, self._plan.cpus
             )
         except RayError as error:
             if worker not in self._workers:
@@ -190,7 +191,7 @@ class Pool:
                 idle = [
                     worker
                     for worker in self._workers
-                    if not worker.batches and now_s - worker.active_s > _SHRINK_AFTER_S
+                    if not worker.batches and now_s - worker.active_s > self._settings.extractor_idle_s
                 ]
                 if idle and len(self._workers) > least:
                     self._remove(idle[-1])

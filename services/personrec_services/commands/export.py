@@ -29,7 +29,7 @@ def export(
         raise SetupError("Say what to export: --out DIR, --sidecars, or both.")
     store = Store(settings.store)
     store.existing_choices()
-    library = Library(user, store.history(user).load(), Policy())
+    library = Library(user, store.history(user).load(), Policy(tuning=store.tuning))
     if not library.state.revision:
         raise SetupError(f"The store has no user {user!r}; `personrec inspect` lists them.")
     if out:

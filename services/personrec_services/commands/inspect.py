@@ -48,7 +48,7 @@ def _describe(store: Store, key: str, brief: bool) -> dict[str, Any]:
     }
     if brief:
         return summary
-    records = Library(user.user_id or "", state, Policy()).records(0)
+    records = Library(user.user_id or "", state, Policy(tuning=store.tuning)).records(0)
     shown = [record for record in records if isinstance(record, PhotoPeople)]
     everybody = [person for record in shown for person in record.people]
     named = Counter((person.person_id, person.status) for person in everybody if person.person_id)

@@ -11,7 +11,7 @@ from personrec.errors import SetupError
 from personrec.photos.redact import redact
 from personrec.store.store import Store
 from personrec_services.cluster import ray_session
-from personrec_services.opening import open_store
+from personrec_services.opening import open_store, remember_models
 from personrec_services.settings import ReplaySettings
 from personrec_services.streams.bounded import FileOutlet, Share, Source
 from personrec_services.streams.files import read_file
@@ -43,7 +43,7 @@ def replay(settings: ReplaySettings, source: Annotated[str, typer.Argument(help=
         pipeline = Pipeline(settings, cues, live=False, publisher=not served)
         summary = run_bounded(pipeline, messages, outlet, "Replaying", settings.user, settings.rate)
     if source == "store" and not (settings.emit or settings.user):
-        store.remember(store.existing_choices().model_copy(update={"cues": cues}))
+        remember_models(settings, cues)
     typer.echo(f"{summary.events} events, {summary.photos} photos extracted, {summary.records} records.")
     if summary.dead_letters:
         where = (

@@ -16,13 +16,14 @@ from personrec.errors import SetupError
 from personrec.library.library import Library, Policy
 from personrec.library.state import digest
 from personrec.store.store import Store
+from personrec.tuning import tuned_versions
 from personrec.vision.instances import CueSet
-from personrec.vision.specs import FacesRefusedError, cue_versions
+from personrec.vision.specs import FacesRefusedError
 from personrec_services.cluster import ray_session
 from personrec_services.folders.changes import example_tags, photo_events, scan, scan_examples
 from personrec_services.folders.report import printable, report
 from personrec_services.folders.sample import make_sample
-from personrec_services.opening import fetch_models, open_store
+from personrec_services.opening import fetch_models, open_store, remember_models, run_tuning
 from personrec_services.settings import PipelineSettings, TagSettings
 from personrec_services.streams.bounded import FileOutlet, Source
 from personrec_services.streams.listings import read_events, read_users
@@ -100,7 +101,7 @@ def _catch_up(
     examples = scan_examples(known) if known else None
 
     def load() -> Library:
-        return Library(user_id, store.history(user_id).load(), Policy())
+        return Library(user_id, store.history(user_id).load(), Policy(tuning=store.tuning))
 
     with ExitStack() as stack:
         run = _runner(settings, cues, outlet, stack)
@@ -110,10 +111,10 @@ def _catch_up(
             return load()
 
         library = load()
-        if library.state.user.cue_versions not in ({}, cue_versions(cues)):
+        if library.state.user.cue_versions not in ({}, tuned_versions(cues, run_tuning(settings))):
             run(partial(read_users, settings.store, "upgrade", [user_id]), "Changing models")
             library = load()
-        store.remember(store.existing_choices().model_copy(update={"cues": cues}))
+        remember_models(settings, cues)
         if examples and (events := photo_events(library, examples, examples=True)):
             library = apply(events, "Examples")
         tags, problems = example_tags(library)
