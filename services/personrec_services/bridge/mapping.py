@@ -12,7 +12,7 @@ from personrec_services.bridge.drafts import Draft
 
 _SKIP = "skip"
 _COMMON_KEYS = ("type", "when", "each", "id", "time")
-_DATA_FIELDS = {
+_DATA_FIELDS: dict[str, dict[str, Any]] = {
     event_type: kind.model_fields["data"].annotation.model_fields
     for kind in get_args(Event)
     for event_type in get_args(kind.model_fields["type"].annotation)

@@ -1,14 +1,14 @@
 """Read, translate, send, await the acknowledgements, and only then commit the offsets."""
 
 import logging
-import threading
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.errors import CommitFailedError, KafkaError, RebalanceInProgressError
+from kafka.structs import MemberState
 
 from personrec_services.bridge.drafts import Dialect
 from personrec_services.bridge.translation import Translation, translate
@@ -35,21 +35,21 @@ class Relay:
         self._settings = settings
         self._dialect = dialect
         self._metrics = BridgeMetrics()
-        self._stopping = threading.Event()
+        self._stopping = False
         self._ready = False
         self._polled_s = time.monotonic()
 
     def health(self) -> Health:
         live = time.monotonic() - self._polled_s < _STUCK_AFTER_S
-        return Health(live, self._ready and not self._stopping.is_set(), self._metrics.collect())
+        return Health(live, self._ready and not self._stopping, self._metrics.collect())
 
     def stop(self) -> None:
         """The batch in hand is finished first."""
-        self._stopping.set()
+        self._stopping = True
 
     def run(self) -> None:
         """After any failure of Kafka, new clients start again from the committed offsets."""
-        while not self._stopping.is_set():
+        while not self._stopping:
             with ExitStack() as opened:
                 try:
                     self._follow(*self._connect(opened))
@@ -57,7 +57,7 @@ class Relay:
                     self._ready, self._polled_s = False, time.monotonic()
                     self._metrics.faults.inc()
                     log.warning("Joining the topic afresh", extra={"cause": repr(error)})
-            self._stopping.wait(_REJOIN_AFTER_S)
+            time.sleep(0 if self._stopping else _REJOIN_AFTER_S)
 
     def _connect(self, opened: ExitStack) -> tuple[KafkaConsumer, KafkaProducer]:
         settings = self._settings
@@ -68,7 +68,7 @@ class Relay:
             bootstrap_timeout_ms=_CALL_TIMEOUT_MS,
             max_block_ms=_CALL_TIMEOUT_MS,
         )
-        opened.callback(producer.close, timeout=1)
+        opened.callback(_abandon, producer)
         consumer = clients.group_consumer(settings, settings.bridge_group, settings.session_timeout_s)
         opened.callback(consumer.close, autocommit=False, timeout_ms=1_000)
         consumer.subscribe([settings.source_topic])
@@ -76,21 +76,22 @@ class Relay:
 
     def _follow(self, consumer: KafkaConsumer, producer: KafkaProducer) -> None:
         lag_due_s = 0.0
-        while not self._stopping.is_set():
+        while not self._stopping:
             batches = consumer.poll(_POLL_MS, max_records=_BATCH_MESSAGES)
             self._polled_s = time.monotonic()
+            joined = consumer.group_metadata().state == MemberState.STABLE
             # Not while joining: a join that completes between two polls is begun again.
-            if self._polled_s >= lag_due_s and consumer.assignment():
+            if joined and self._polled_s >= lag_due_s:
                 self._measure_lag(consumer, batches)
                 lag_due_s = self._polled_s + _LAG_EVERY_S
             if batches:
                 self._pass_on(batches, consumer, producer)
-            self._ready = True
+            self._ready = joined
 
     def _pass_on(self, batches: Batches, consumer: KafkaConsumer, producer: KafkaProducer) -> None:
         translations = [translate(self._dialect, record) for batch in batches.values() for record in batch]
         futures = [producer.send(**output) for each in translations for output in self._outputs(each)]
-        producer.flush(_CALL_TIMEOUT_MS / 1000)
+        # Not flush(), which raises when the client splits a batch that is too large for the topic.
         for future in futures:
             future.get(_CALL_TIMEOUT_MS / 1000)
         ends = {
@@ -127,7 +128,14 @@ class Relay:
         ends = consumer.end_offsets(list(consumer.assignment()), timeout_ms=_CALL_TIMEOUT_MS)
         self._metrics.lag.clear()
         for partition, end in ends.items():
-            position = consumer.position(partition, timeout_ms=_CALL_TIMEOUT_MS)
-            self._metrics.lag.labels(partition.partition).set(
-                max(end - position, 0) + len(unfinished.get(partition, ()))
-            )
+            if (position := consumer.position(partition, timeout_ms=_CALL_TIMEOUT_MS)) is not None:
+                in_hand = len(unfinished.get(partition, ()))
+                self._metrics.lag.labels(partition.partition).set(max(end - position, 0) + in_hand)
+
+
+def _abandon(producer: KafkaProducer) -> None:
+    """With sends pending, close() alone raises, and leaves a thread that goes on sending them."""
+    producer._sender.force_close()
+    producer._sender.join(_CALL_TIMEOUT_MS / 1000)
+    with suppress(KafkaError):
+        producer.close(timeout=0)
