@@ -12,7 +12,8 @@ def reason(evidence: Sequence[str], witness_lead_s: float | None) -> str:
     *first, last = list(dict.fromkeys(_SAME[cue] for cue in evidence if cue in _SAME)) or ["look"]
     what = f"{', '.join(first)} and {last}" if first else last
     when = "" if witness_lead_s is None else f", {_interval(witness_lead_s)}"
-    return f"Same {what} as in this photo{when}"
+    company = ", and in familiar company" * ("company" in evidence)
+    return f"Same {what} as in this photo{when}{company}"
 
 
 def _interval(lead_s: float) -> str:

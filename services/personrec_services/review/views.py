@@ -117,5 +117,5 @@ def _instance_card(overview: Overview, instance: Instance) -> Json:
         }
     tags = (each for each in overview.people.get(name or "", ()) if each.person.status == "tagged")
     if example := next(tags, None):
-        return card | {"witness": _seen(overview, example), "reason": "For comparison, a tagged photo"}
+        return card | {"witness": _seen(overview, example), "reason": "A tagged photo, for comparison"}
     return card

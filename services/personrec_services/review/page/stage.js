@@ -47,7 +47,7 @@ function witness({ witness: other, reason }) {
   return h(
     "section.reason",
     {},
-    h("p", {}, `${reason}:`),
+    h("p", {}, `${reason}.`),
     h(
       "button.witness",
       { onclick: () => openPhoto(other), ariaLabel: "Open the witness photo" },

@@ -1,0 +1,79 @@
+"""A running review page, as its script sees it."""
+
+import shutil
+import subprocess
+from contextlib import contextmanager
+
+import httpx
+from playwright.sync_api import sync_playwright
+
+from personrec import Libraries
+from tests.conftest import skip_unless_ci
+from tests.services.harness import COMMAND, eventually, flags
+
+USER = "ann"
+_QUIET = (
+    "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync"
+)
+
+
+class Site:
+    def __init__(self, url, store, desk=None):
+        self.url, self.desk = url, desk
+        self.http = httpx.Client(base_url=url, trust_env=False, timeout=300)
+        self.library = Libraries(store).of(USER)
+        """The store, through a tagger of its own."""
+
+    def view(self, kind, key="", page=0, user=USER):
+        query = {"user": user, "kind": kind, "key": key, "page": page}
+        return self.http.get("api/view", params=query).raise_for_status().json()
+
+    def card(self, status, name="Grace"):
+        return next(card for card in self.view("person", name)["cards"] if card["status"] == status)
+
+    def act(self, event_type, card=None, **data):
+        target = {"photo_id": card["photo"]["photo_id"], "instance_id": card["id"]} if card else {}
+        asked = {"label": event_type, "steps": [{"type": event_type, "data": target | data}]}
+        return self.http.post("api/act", params={"user": USER}, json=asked)
+
+    def undo(self):
+        return self.http.post("api/undo", params={"user": USER})
+
+    def wait(self):
+        """Until the store shows every action."""
+        eventually(lambda: not self.view("people")["busy"])
+
+    def feedback(self):
+        """All that the user has said, by instance."""
+        return self.library.libraries.view(
+            USER,
+            lambda library: {
+                key: said
+                for subject in library.naming.subjects.values()
+                for key, said in zip(subject.instance_ids, subject.feedback, strict=True)
+            },
+        )
+
+
+@contextmanager
+def review_command(store, **options):
+    """The real command, which must stop cleanly on SIGTERM."""
+    command = [*COMMAND, "review", *flags(store=store, **options)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield Site(process.stdout.readline().strip(), store)
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+
+
+@contextmanager
+def chromium():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        skip_unless_ci("The review page's tests need Chromium on PATH.")
+    with (
+        sync_playwright() as driver,
+        driver.chromium.launch(executable_path=path, args=_QUIET.split()) as browser,
+    ):
+        yield browser
