@@ -35,10 +35,13 @@ class Projection(NamedTuple):
     def __call__(self, vectors: NDArray[np.int8]) -> NDArray[np.int8]:
         """A missing cue stays missing."""
         centred = (unit(vectors) - self.mean) * vectors.any(axis=1, keepdims=True)
-        mapped = centred + (centred @ self.axes.T * self.gains) @ self.axes
-        peaks = np.abs(mapped).max(axis=1, keepdims=True)
-        steps: NDArray[np.int8] = np.rint(mapped * (127 / np.maximum(peaks, 1e-9))).astype(np.int8)
-        return steps
+        return to_int8(centred + (centred @ self.axes.T * self.gains) @ self.axes)
+
+
+def to_int8(vectors: Floats) -> NDArray[np.int8]:
+    peaks = np.abs(vectors).max(axis=1, keepdims=True)
+    steps: NDArray[np.int8] = np.rint(vectors * (127 / np.maximum(peaks, 1e-9))).astype(np.int8)
+    return steps
 
 
 def project(instances: Instances, projections: Mapping[str, Projection]) -> Instances:

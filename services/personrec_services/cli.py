@@ -11,6 +11,7 @@ from personrec.errors import InputError, SetupError
 from personrec.photos.redact import redact
 from personrec.store.blobs import StoreUnavailableError
 from personrec_services.commands.bridge import bridge
+from personrec_services.commands.evaluate import evaluate
 from personrec_services.commands.export import export
 from personrec_services.commands.inspect import inspect
 from personrec_services.commands.kafka import kafka
@@ -19,11 +20,12 @@ from personrec_services.commands.replay import replay
 from personrec_services.commands.review import review
 from personrec_services.commands.serve import serve
 from personrec_services.commands.tag import tag
+from personrec_services.commands.train import train
 from personrec_services.options import with_settings
 
 # Plain tracebacks: the pretty ones can show local variables, which hold secrets and embeddings.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (tag, review, serve, bridge, replay, inspect, export, models, kafka):
+for command in (tag, review, serve, bridge, replay, inspect, export, evaluate, train, models, kafka):
     app.command()(with_settings(command))
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
@@ -221,3 +222,33 @@ class ReviewSettings(TopicSettings, ReadingSettings, NamingSettings):
     hold_s: float = Field(6, ge=0, description="How long an action that has no inverse waits to be undone.")
     extractor_idle_s: float = Field(60, gt=0, description="How long an extractor above the minimum may idle.")
     retrain_delay_s: float = Field(2, gt=0, description="Without Kafka, retrain after a pause this long.")
+
+
+# The option is --json, and the method that the field hides is deprecated.
+warnings.filterwarnings("ignore", 'Field name "json"')
+
+
+class LabelledSettings(NamingSettings):
+    photos: AbsolutePath | None = Field(
+        None, description="The photos' folder, if they are not beside the label, pair or split file."
+    )
+    json: AbsolutePath | None = Field(None, description="A JSON file for the figures.")  # type: ignore[assignment]
+
+
+class EvaluateSettings(LabelledSettings, TuningSettings):
+    tuning: str | None = Field(None, description="A file from `train`, to evaluate with.")
+    html: AbsolutePath | None = Field(
+        None, description="A report with plots, and crops of the worst mistakes."
+    )
+    draws: int = Field(10, ge=0, description="Random draws for accuracy by samples; 0 leaves that out.")
+    strict_pairs: bool = Field(False, description="Refuse a flawed pair list, instead of repairing it.")
+
+
+class TrainSettings(LabelledSettings):
+    out: AbsolutePath = Field(description="The .safetensors file to write.")
+    attributes: AbsolutePath | None = Field(
+        None, description="A CSV of photos and attributes, such as glasses."
+    )
+    attribute_photos: AbsolutePath | None = Field(
+        None, description="The folder of that CSV's photos. By default its own."
+    )

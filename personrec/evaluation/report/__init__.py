@@ -1,0 +1,1 @@
+"""Results as tables, JSON and one HTML page."""

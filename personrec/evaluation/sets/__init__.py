@@ -1,0 +1,1 @@
+"""Reading labelled photos in each supported layout."""

@@ -1,0 +1,71 @@
+"""Telling which layout a path holds, and reading it."""
+
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from personrec.errors import SetupError
+from personrec.evaluation.extracted import Extracted
+from personrec.evaluation.labels import Label, read_labels
+from personrec.evaluation.sets.labelled import LabelledSet, photos_below
+from personrec.evaluation.sets.pair_files import PairList, read_pairs
+from personrec.evaluation.sets.pipa import read_pipa
+from personrec.evaluation.sets.tables import read_text, read_words, same_spelling
+
+_PAIR_FILES = ("pairs.txt", "pairsDevTest.txt", "pairs*.txt")
+_PIPA_COLUMNS = 8
+
+
+def open_pairs(path: Path, photos: Path | None) -> PairList | None:
+    """None unless the path is a pair file, or a folder with one and no labels.csv."""
+    if path.is_dir():
+        listed = (found for pattern in _PAIR_FILES for found in sorted(path.glob(pattern)))
+        first = None if (path / "labels.csv").exists() else next(listed, None)
+        return read_pairs(first, photos or path) if first else None
+    return None if _is_labels(path) or _is_pipa(path) else read_pairs(path, photos or path.parent)
+
+
+def open_set(path: Path, photos: Path | None, extracted: Extracted) -> LabelledSet:
+    if path.is_dir() and (path / "labels.csv").exists():
+        path = path / "labels.csv"
+    if not path.is_dir():
+        root = photos or path.parent
+        return read_pipa([path], root) if _is_pipa(path) else _from_csv(path, root)
+    if splits := sorted(path.glob("split_*.txt")):
+        return read_pipa(splits, photos or path)
+    return _from_folders(path, extracted)
+
+
+def _is_labels(path: Path) -> bool:
+    return any({"file", "person"} <= set(map(str.lower, words)) for _, words in read_words(path)) or (
+        "label" in path.stem.lower() and bool(read_text(path))
+    )
+
+
+def _is_pipa(path: Path) -> bool:
+    words = next((words for _, words in read_words(path)), [])
+    return len(words) >= _PIPA_COLUMNS and all(word.removeprefix("-").isdecimal() for word in words)
+
+
+def _from_csv(path: Path, root: Path) -> LabelledSet:
+    labels = read_labels(path.parent)
+    files = sorted({*photos_below(root), *(label.file for label in labels)})
+    return LabelledSet(root, files, labels, _subfolders(files, depth=0))
+
+
+def _from_folders(folder: Path, extracted: Extracted) -> LabelledSet:
+    files = [file for file in photos_below(folder) if "/" in file]
+    if not files:
+        raise SetupError(
+            f"{folder} has no labels.csv, pair file or split files, and no folder of photos for each person."
+        )
+    readable, notes = extracted.glances(folder, files)
+    labels = [
+        Label(file, same_spelling(file.partition("/")[0]), head.xyxy, head.part, "probe")
+        for file, head in extracted.main_heads(folder, list(readable)).items()
+    ]
+    return replace(LabelledSet(folder, list(readable), labels, _subfolders(files, depth=1)), notes=notes)
+
+
+def _subfolders(files: list[str], depth: int) -> dict[str, str]:
+    """An album is the folders between that depth and the file."""
+    return {file: album for file in files if (album := "/".join(PurePosixPath(file).parts[depth:-1]))}

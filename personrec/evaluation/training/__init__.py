@@ -1,0 +1,1 @@
+"""Learning a tuning from labelled photos, always judged on other people."""
