@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 import numpy as np
-from sklearn.linear_model import Ridge
 
 from personrec.recognition.faces import unit
 from personrec.recognition.gallery import Gallery, as_rows
@@ -26,6 +25,8 @@ def fit_classifier(gallery: Gallery) -> dict[str, Floats]:
         for row, entry in sorted(gallery.entries.items())
         if usable[row] and (entry.feedback.tag is not None or entry.feedback.rejected)
     }
+    from sklearn.linear_model import Ridge  # Slow to import, and only retraining needs it.
+
     places = {person_id: place for place, person_id in enumerate(people)}
     targets = np.zeros((len(examples), len(people)), dtype=np.float32)
     for number, said in enumerate(examples.values()):
