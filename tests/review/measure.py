@@ -3,6 +3,7 @@
 import statistics
 import sys
 import time
+import uuid
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from PIL import Image
 from personrec_services.folders.sample import make_sample
 from tests.review.site import chromium, review_command
 from tests.review.synthetic import fill
+from tests.services.harness import eventually
 
 PHOTOS, PEOPLE = 10_000, 100
 
@@ -52,8 +54,8 @@ def measure(site):
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1280, "height": 800})
         report("page load", lambda: (page.goto(site.url), page.wait_for_selector(".card")))
-    site.library.say("suggestion.rejected", photo_id="p1", instance_id="nobody", person_id=name)
-    report("view after another process's commit", partial(site.view, "people"))
+    site.library.tag("p1", site.view("photo", "p1")["cards"][0]["id"], other := uuid.uuid4().hex)
+    report("another process's commit", lambda: eventually(lambda: site.view("person", other)["cards"]))
     report("confirm, until a view shows it", confirm, 10)
     report("view around the retraining", partial(site.view, "queue"), 100, pause_s=0.2)
     print(f"memory: {server.memory_info().rss >> 20} MiB; load: {psutil.getloadavg()[0]:.1f}")

@@ -79,7 +79,7 @@ def test_an_erasure_empties_the_caches_without_a_request(site):
     card = site.card("suggested")
     site.http.get(card["image"]).raise_for_status()
     site.act("suggestion.rejected", card, person_id="Grace")
-    opened = site.desk.shelf.open(USER)
+    opened = site.desk.shelf.refresh(USER)
     held = [weakref.ref(each) for each in (opened.overview, opened.pictures)]
     held.append(site.desk.libraries.view(USER, weakref.ref))
     del opened

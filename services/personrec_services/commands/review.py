@@ -51,6 +51,8 @@ def review(settings: ReviewSettings) -> None:
 
 def _listen(port: int) -> socket.socket:
     try:
-        return socket.create_server((_HOST, port))
+        listener = socket.create_server((_HOST, port))
     except OSError:
         raise SetupError(f"Cannot listen on {_HOST}:{port}; choose another --port.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or each small answer waits 40 ms.
+    return listener

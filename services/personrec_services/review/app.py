@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 from personrec.errors import InputError
 from personrec.photos.redact import redact
 from personrec.store.commit_file import UnreadableStoreError
-from personrec.store.history import History
+from personrec.store.history import History, user_key
 from personrec_services.review import views
 from personrec_services.review.actions import Step
 from personrec_services.review.desk import EXPECTED, Desk
@@ -37,9 +37,10 @@ def make_app(desk: Desk, token: str) -> ASGIApp:
     def users(page: Page = 0) -> views.Json:
         """The store names its folders by hash, so each id is read from the user's own files."""
         keys, user_ids = store.user_keys(), []
+        known = {user_key(user_id): user_id for user_id in desk.shelf.user_ids()}
         for key in keys[page * _PAGE_USERS : (page + 1) * _PAGE_USERS]:
             with suppress(UnreadableStoreError):
-                user_ids.append(History(store.blobs, key).owner())
+                user_ids.append(known.get(key) or History(store.blobs, key).owner())
         return {"user_ids": sorted(filter(None, user_ids)), "more": len(keys) > (page + 1) * _PAGE_USERS}
 
     @app.get("/api/view")

@@ -20,7 +20,7 @@ Publish = Callable[[Sequence[Event]], None]
 EXPECTED = (InputError, SetupError, StoreUnavailableError)
 _SEND_EVERY_S = 0.05
 _SETTLE_EVERY_S = 0.2
-_FOLLOW_EVERY_S = 1.0
+_FOLLOW_EVERY_S = 0.5
 
 
 class Desk:
@@ -68,7 +68,7 @@ class Desk:
             except EXPECTED as error:
                 log.warning("An action failed", extra={"cause": str(error)})
                 self.journal.fail(action, redact(str(error)))
-            self.shelf.open(action.user_id)
+            self.shelf.refresh(action.user_id)
 
     def _apply(self, events: Sequence[Event]) -> None:
         user_id = events[0].data.user_id
@@ -83,11 +83,11 @@ class Desk:
             try:
                 if not self.libraries.settle(user_id):
                     self._chores.debounce(user_id, 0)
-                self.shelf.open(user_id)
+                self.shelf.refresh(user_id)
             finally:
                 self._chores.finish(user_id)
 
     def _follow(self) -> None:
         """An erasure empties the caches even if no browser asks."""
         for user_id in self.shelf.user_ids():
-            self.shelf.open(user_id)
+            self.shelf.refresh(user_id)

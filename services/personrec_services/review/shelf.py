@@ -10,6 +10,7 @@ from personrec_services.review.overview import Overview
 from personrec_services.review.pictures import Pictures
 
 _OPEN_USERS = 4
+_SMALL_PHOTOS = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +20,7 @@ class Opened:
 
 
 class Shelf:
-    """Thread-safe. Opening a user again lets go of all that the store has lost since."""
+    """Thread-safe. Refreshing a user lets go of all that the store has lost since."""
 
     def __init__(self, libraries: Libraries, journal: Journal) -> None:
         self._libraries = libraries
@@ -28,10 +29,14 @@ class Shelf:
         self._lock = threading.RLock()
 
     def user_ids(self) -> list[str]:
-        with self._lock:
-            return list(self._opened)
+        return list(self._opened)
 
     def open(self, user_id: str) -> Opened:
+        """A large library is given as last refreshed: a service may commit faster than it can be loaded."""
+        opened = self._opened.get(user_id)
+        return opened if opened and len(opened.overview.photos) > _SMALL_PHOTOS else self.refresh(user_id)
+
+    def refresh(self, user_id: str) -> Opened:
         """The user as of the store's latest commit."""
         with self._lock:
             opened = self._opened.get(user_id)

@@ -1,5 +1,5 @@
-// Where the user is and what the server last said. Names and ids stay out of the address and the title,
-// which the browser would keep in its history.
+// Where the user is and what the server last said. Names and ids stay out of the address, the title and
+// the history's state, all of which a browser writes to disk.
 
 import { request } from "./server.js";
 
@@ -13,6 +13,7 @@ export const changed = () => changes.dispatchEvent(new Event("change"));
 export const complain = (error) => changes.dispatchEvent(new CustomEvent("problem", { detail: error.message }));
 export const selected = () => state.view.cards.find((card) => card.id === state.place.at);
 
+const places = new Map();
 let turn = 0;
 let timer;
 const actedAt = [];
@@ -53,19 +54,19 @@ function arrive(place) {
   refresh();
 }
 
-export function go(place) {
-  history.replaceState(state.place, "");
-  history.pushState({ user: state.place.user, ...place, hasPast: true }, "");
-  arrive(history.state);
+function visit(place, how) {
+  const key = crypto.randomUUID();
+  places.set(key, place);
+  history[how](key, "");
+  arrive(place);
 }
 
-export const back = () => (state.place.hasPast ? history.back() : go({ kind: "people" }));
+export const go = (place) => visit({ user: state.place.user, ...place }, "pushState");
+export const back = () => history.back();
 
 export function turnPage(step, fromEnd = false) {
   const page = state.view.page + step;
-  if (page < 0 || page >= state.view.pages) return;
-  history.replaceState({ ...state.place, page, at: undefined, fromEnd }, "");
-  arrive(history.state);
+  if (page >= 0 && page < state.view.pages) visit({ ...state.place, page, at: undefined, fromEnd }, "replaceState");
 }
 
 export function select(card) {
@@ -99,10 +100,10 @@ function post(path, body) {
 export const knownNames = () => request("names", { user: state.place.user }).catch(() => []);
 
 export async function start() {
-  addEventListener("popstate", (event) => arrive(event.state));
   changed();
   const { cards, more } = await fetchView({ kind: "users" });
   state.hasUsers = more || cards.length !== 1;
-  if (!history.state) history.replaceState(state.hasUsers ? { kind: "users" } : cards[0].opens, "");
-  arrive(history.state);
+  const goHome = () => visit(state.hasUsers ? { kind: "users" } : { ...cards[0].opens }, "replaceState");
+  addEventListener("popstate", ({ state: key }) => (places.has(key) ? arrive(places.get(key)) : goHome()));
+  goHome();
 }
