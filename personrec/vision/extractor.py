@@ -37,9 +37,9 @@ class Extractor:
         # Photos are already worked on side by side; OpenCV's own pool would only contend with them.
         cv2.setNumThreads(0)
         self.cue_set = cue_set
-        self._engine = engine or _open_engine(cue_set, models_dir, cache_dir, device, threads or cpu_count())
-        self.batch_size = self._engine.batch_size
-        self.concurrency = self._engine.concurrency
+        self.engine = engine or _open_engine(cue_set, models_dir, cache_dir, device, threads or cpu_count())
+        self.batch_size = self.engine.batch_size
+        self.concurrency = self.engine.concurrency
 
     def decode(self, data: bytes) -> Photo:
         return decode(data, DECODE_SIDE_PX)
@@ -48,7 +48,7 @@ class Extractor:
         self, photos: Sequence[Photo], hints: Sequence[Sequence[Hint]] | None = None
     ) -> list[Instances]:
         """Each photo's people, the largest first, and then anybody whom only a hint shows."""
-        runner = self._engine.bind([Pyramid(photo.pixels) for photo in photos])
+        runner = self.engine.bind([Pyramid(photo.pixels) for photo in photos])
         jobs = [
             (photo.pixels.shape[1], photo.pixels.shape[0], photo_hints, self.cue_set)
             for photo, photo_hints in zip(photos, hints or [()] * len(photos), strict=True)
@@ -69,7 +69,9 @@ def _open_engine(
         from personrec.vision.engines.batched import BatchedEngine
         from personrec.vision.networks.weights import read_weights
 
-        return BatchedEngine({spec.role: read_weights(path) for spec, path in paths.items()}, "cuda")
+        return BatchedEngine(
+            {spec.role: read_weights(path) for spec, path in paths.items()}, "cuda", half=True
+        )
     from personrec.vision.engines.cpu import CpuEngine
 
     return CpuEngine(paths, cache_dir, threads)

@@ -24,13 +24,14 @@ def iou(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
     """Intersection over union, shape (n, m); 0 for a missing box."""
     shared = intersection(first_xyxy, second_xyxy)
     union = area(first_xyxy)[:, None] + area(second_xyxy)[None, :] - shared
-    return np.nan_to_num(shared / np.maximum(union, 1e-12))
+    ratios: Floats = np.fmax(shared / np.maximum(union, 1e-12), 0)
+    return ratios
 
 
 def inside(inner_xyxy: Floats, outer_xyxy: Floats) -> Floats:
     """The share of each of (n, 4) boxes that lies within each of (m, 4), shape (n, m)."""
-    shares: Floats = intersection(inner_xyxy, outer_xyxy) / np.maximum(area(inner_xyxy), 1e-12)[:, None]
-    return shares
+    shares = intersection(inner_xyxy, outer_xyxy) / np.maximum(area(inner_xyxy), 1e-12)[:, None]
+    return shares.astype(np.float32, copy=False)
 
 
 def box_around(centre: Floats, width: float, height: float, quarter_turns: int = 0) -> Floats:

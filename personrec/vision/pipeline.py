@@ -45,7 +45,8 @@ def describe(
         }
         large = traits["body_px"] >= max(_MIN_BODY_PX, _MIN_BODY_SHARE * min(width, height))
         large |= traits.get("face_norm", 0) > 0
-        rows = sorted({*np.flatnonzero(large).tolist(), *(best_row(xyxy, hint) for hint in hints)} - {None})
+        hinted = {best_row(xyxy, hint) for hint in hints}
+        rows = [row for row in range(len(people)) if large[row] or row in hinted]
         if rows:
             regions = yield from appearance_cues.describe_regions(
                 [people[row] for row in rows], bodies[rows], traits["body_shown"][rows], width, height

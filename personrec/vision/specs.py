@@ -7,10 +7,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
-from huggingface_hub.utils import httpx
-
 from personrec.errors import SetupError
 from personrec.vision.instances import CueSet
 
@@ -96,6 +92,8 @@ def fetch_weights(spec: Spec, models_dir: Path | None, cache_dir: Path) -> Path:
 
     An existing Hugging Face cache is read but never written; downloads go under `cache_dir`.
     """
+    from huggingface_hub import try_to_load_from_cache  # Slow to import, and most users of specs never fetch.
+
     if models_dir is not None and (own := _in_folder(spec, models_dir)):
         return own
     for hub_cache in (cache_dir / "hub", None):
@@ -112,6 +110,7 @@ def download(folder: Path, cue_set: CueSet, models_dir: Path | None = None) -> l
         target = folder / spec.repo / spec.file_name
         if not (target.is_file() and _matches(spec, target)):
             target.parent.mkdir(parents=True, exist_ok=True)
+            target.unlink(missing_ok=True)
             with TemporaryDirectory(dir=folder) as scratch:
                 shutil.copyfile(fetch_weights(spec, models_dir or folder, Path(scratch)), target)
         paths.append(target)
@@ -134,9 +133,13 @@ def _in_folder(spec: Spec, folder: Path) -> Path | None:
 
 
 def _from_hub(spec: Spec, hub_cache: Path) -> Path:
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import HfHubHTTPError
+    from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
+
     try:
         path = Path(hf_hub_download(spec.repo, spec.file_name, cache_dir=hub_cache))
-    except (HfHubHTTPError, LocalEntryNotFoundError, httpx.HTTPError) as error:
+    except (OSError, httpx.HTTPError) as error:
         answer = error if isinstance(error, HfHubHTTPError) else error.__cause__
         refused = isinstance(answer, HfHubHTTPError) and answer.response.status_code in (401, 403, 451)
         if refused and spec.is_face_model:
@@ -145,8 +148,8 @@ def _from_hub(spec: Spec, hub_cache: Path) -> Path:
                 "on another network, put both in one folder, and pass it as --models."
             ) from error
         raise SetupError(
-            f"Could not download {_address(spec)}: check the network, or pass a folder that holds it "
-            "as --models."
+            f"Could not download {_address(spec)} ({type(answer or error).__name__}): check the network and "
+            "the disk, or pass a folder that holds it as --models."
         ) from error
     if not _matches(spec, path):
         raise SetupError(f"{path} does not have the SHA-256 {spec.sha256}: delete it and try again.")

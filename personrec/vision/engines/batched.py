@@ -18,14 +18,14 @@ _MAX_BATCH_PX = 64 * 512 * 384
 
 
 class BatchedEngine:
-    """Half precision on CUDA. On the CPU it is single precision, and the reference for other engines."""
+    """Made for CUDA in half precision. In single precision it is the reference for every other engine."""
 
     batch_size = 64
     concurrency = 2
 
-    def __init__(self, weights: Mapping[Role, Weights], device: str) -> None:
+    def __init__(self, weights: Mapping[Role, Weights], device: str, half: bool) -> None:
         self._device = torch.device(device)
-        self._dtype = torch.float16 if self._device.type == "cuda" else torch.float32
+        self._dtype = torch.float16 if half else torch.float32
         self._networks = {
             role: build(role, tensors).to(device, self._dtype) for role, tensors in weights.items()
         }
@@ -83,7 +83,7 @@ class Atlas:
             maps.append(level_maps)
         step = max(1, _MAX_BATCH_PX // (size[0] * size[1]))
         batches = (
-            torch.from_numpy(table).to(self._device, non_blocking=True).split(step)
+            torch.split(torch.from_numpy(table).to(self._device, non_blocking=True), step)
             for table in (np.array(places), np.concatenate(maps))
         )
         for batch_places, batch_maps in zip(*batches, strict=True):

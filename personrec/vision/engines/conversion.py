@@ -54,7 +54,7 @@ def convert(role: Role, weights: Path, folder: Path) -> None:
     examples = _examples(recipe)
     if recipe.int8_layers:
         mark_int8(module, recipe.int8_layers, examples)
-    traced = torch.jit.trace(module.eval(), examples[0], check_trace=False)
+    traced = torch.jit.trace(module.eval(), examples[0], check_trace=False)  # type: ignore[no-untyped-call]
     steps = PrePostProcessor(
         openvino.convert_model(traced, example_input=examples[0], input=[list(recipe.shape)])
     )

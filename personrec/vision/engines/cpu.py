@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -85,7 +86,9 @@ def _converted(weights: Mapping[Spec, Path], root: Path) -> dict[Spec, Path]:
                 )
                 # In a process of its own, which takes torch's memory with it when it ends.
                 command = [sys.executable, "-m", f"{__package__}.conversion", *map(str, chain(*jobs))]
-                subprocess.run(command, capture_output=True, text=True, check=True)
+                # Torch's threads gain little here, and on a busy machine they wait for each other.
+                environment = os.environ | {"OMP_NUM_THREADS": "1"}
+                subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
     except OSError as error:
         raise SetupError(
             f"Cannot write to the cache folder {root} ({error.strerror}): choose another."

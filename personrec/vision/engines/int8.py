@@ -1,7 +1,7 @@
 """Marks the heavy layers of a torch module for eight-bit arithmetic, which OpenVINO then carries out.
 
-NNCF's one range for all of a layer's input moved SFace's vectors to a cosine of 0.85. Here each channel
-gets its own step, which is folded into the weights.
+One step for all of a layer's input, as NNCF gives it, leaves some of SFace's vectors at a cosine of 0.85
+from the true ones. Here each channel has its own step, which is folded into the weights.
 """
 
 import re
@@ -84,12 +84,11 @@ def _balanced(layer: nn.Conv2d, seen: _Range) -> nn.Module:
     steps = spans**_BALANCE / reach.clamp(min=reach.mean() / 10) ** (1 - _BALANCE)
     steps *= (spans / steps).max() * _HEADROOM / _INPUT_STEPS
     offsets = (_INPUT_STEPS * (-seen.low / spans).clamp(0, 1)).round()
-    stages = nn.Sequential(
-        _Affine(1 / steps, offsets), _Rounding(1.0), _Convolution(layer, seen, steps, offsets)
-    )
+    rounded = _Convolution(layer, seen, steps, offsets)
+    stages = nn.Sequential(_Affine(1 / steps, offsets), _Rounding(1.0), rounded)
     if layer.kernel_size[0] > 1 and offsets.any():
         # Zero is no longer step 0, so the padding has to come first.
-        stages[2].padding = 0
+        rounded.padding = (0, 0)
         stages.insert(0, nn.ZeroPad2d(layer.kernel_size[0] // 2))
     return stages
 
@@ -128,6 +127,7 @@ class _Convolution(nn.Module):
         self.weight_steps = nn.Buffer(self.weight.abs().amax((1, 2, 3)).clamp(min=1e-12) / _WEIGHT_STEPS)
         self.zeros = nn.Buffer(torch.zeros(len(self.weight), dtype=torch.int32))
         # The bias makes the answer to the mean input exact.
+        assert layer.bias is not None
         exact = layer.weight.sum((2, 3)) @ seen.mean + layer.bias
         self.bias = nn.Buffer(exact - self._rounded().sum((2, 3)) @ (seen.mean / steps + offsets))
 

@@ -22,8 +22,9 @@ class Appearance(nn.Module):
 
     def __init__(self, weights: Weights) -> None:
         super().__init__()
-        self.dino = Dino(weights)
-        self.token_weights = nn.Buffer(_bell(_VIEW_COLUMNS // 2 // PATCH_PX))
+        patches_across = _VIEW_COLUMNS // 2 // PATCH_PX
+        self.dino = Dino(weights, patches_across)
+        self.token_weights = nn.Buffer(_bell(patches_across))
         quarter = _VIEW_COLUMNS // _CELL[1] // 4
         self.subject = nn.Buffer(nn.functional.pad(_bell(2 * quarter), (quarter, quarter)))
         self.beside = nn.Buffer((self.subject == 0) / (2 * quarter))
@@ -48,7 +49,7 @@ class Appearance(nn.Module):
         beside = self.beside * grey.clamp(max=1)
         counted = torch.cat([light * self.subject[:, None], light * beside[..., None]], dim=3)
         rows = PATCH_PX // _CELL[0]
-        counted, hues = (cells.unflatten(1, (-1, rows)).flatten(2, 3) for cells in (counted, hues))
+        counted, hues = (torch.unflatten(cells, 1, (-1, rows)).flatten(2, 3) for cells in (counted, hues))
         return (counted.transpose(2, 3) @ hues).flatten(2) / rows
 
     def _spread(self, values: Tensor) -> Tensor:

@@ -14,21 +14,23 @@ _DEPTH = 4
 class Dino(nn.Module):
     """Sides must be multiples of 14. Returns each patch's token, (n, patches, 384), row by row."""
 
-    def __init__(self, weights: Weights) -> None:
+    def __init__(self, weights: Weights, columns: int) -> None:
+        """For inputs that many patches wide."""
         super().__init__()
         patches = convolution(**under(weights, "embeddings.patch_embeddings.projection."), stride=PATCH_PX)
         self.embed = nn.Sequential(ImageNetInput(), patches)
         places = weights["embeddings.position_embeddings"]
         self.first = nn.Buffer(weights["embeddings.cls_token"] + places[:, :1])
-        self.places = nn.Buffer(places[:, 1:].unflatten(1, (37, 37)).permute(0, 3, 1, 2).contiguous())
+        trained = places[:, 1:].reshape(1, 37, 37, -1).permute(0, 3, 1, 2)
+        self.places = nn.Buffer(interpolate(trained, size=(37, columns), mode="bicubic"))
         self.blocks = nn.Sequential(*(_Block(under(weights, f"encoder.layer.{i}.")) for i in range(_DEPTH)))
 
     def forward(self, pixels: Tensor) -> Tensor:
         grid = self.embed(pixels)
         grid = grid + interpolate(self.places, size=grid.shape[2:], mode="bicubic")
         tokens = torch.cat([self.first.expand(grid.shape[0], -1, -1), grid.flatten(2).transpose(1, 2)], dim=1)
-        tokens = self.blocks(tokens)
-        return tokens[:, 1:]
+        result: Tensor = self.blocks(tokens)
+        return result[:, 1:]
 
 
 class _Block(nn.Module):

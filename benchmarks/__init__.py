@@ -1,0 +1,1 @@
+"""Speed measurements. Run each module from the repository root with `python -m`."""
