@@ -31,6 +31,10 @@ def _kinds(kind: type[Settings]) -> Iterator[type[Settings]]:
         yield from _kinds(subclass)
 
 
+def setting_names() -> set[str]:
+    return {name for kind in _kinds(Settings) for name in kind.model_fields}
+
+
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -42,7 +46,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise SetupError(f"The settings file {path} is not TOML: {error}.") from None
     values = {key.replace("-", "_"): value for key, value in table.items()}
     # One file may serve several commands, so a key is a mistake only if no command knows it.
-    known = {name for kind in _kinds(Settings) for name in kind.model_fields}
+    known = setting_names()
     for key in values.keys() - known:
         guess = "".join(f"; did you mean {name}?" for name in difflib.get_close_matches(key, known, 1))
         raise SetupError(f"The settings file {path} has the unknown key {key!r}{guess or '.'}")

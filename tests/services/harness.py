@@ -78,9 +78,16 @@ class Reader:
         self._consumer.assign([TopicPartition(topic, number) for number in range(partitions)])
         self._seen = []
 
-    def all(self, wait_ms=50):
-        while batches := self._consumer.poll(wait_ms):
-            self._seen += [record for batch in batches.values() for record in batch]
+    def next(self, wait_ms=1000):
+        records = [record for batch in self._consumer.poll(wait_ms).values() for record in batch]
+        self._seen += records
+        return records
+
+    def all(self):
+        """Everything that is committed by now."""
+        ends = self._consumer.end_offsets(list(self._consumer.assignment()))
+        while any(self._consumer.position(partition) < end for partition, end in ends.items()):
+            self.next(50)
         return self._seen
 
     def values(self):

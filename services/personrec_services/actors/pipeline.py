@@ -84,22 +84,19 @@ def _plan(settings: PipelineSettings, cues: CueSet, tuning: Tuning | None, actor
             f"This machine cannot fit an extractor with {cpus} cores and {gpus:g} GPUs; ask for less."
         )
     return PoolPlan(
-        actor, cues, tuning, cpus, gpus, settings.max_extractors or max(fitting, settings.min_extractors, 1)
+        ExtractorActor,
+        cues,
+        tuning,
+        cpus,
+        gpus,
+        settings.max_extractors or max(fitting, settings.min_extractors, 1),
     )
 
 
 class Pipeline:
     """Needs a Ray session. Shards, pool and retraining reserve no cores: the extractors get them all."""
 
-    def __init__(
-        self,
-        settings: PipelineSettings,
-        cues: CueSet,
-        *,
-        live: bool,
-        publisher: bool,
-        extractor: type = ExtractorActor,
-    ) -> None:
+    def __init__(self, settings: PipelineSettings, cues: CueSet, *, live: bool, publisher: bool) -> None:
         self._settings = settings
         tuning = run_tuning(settings)
         self._role = Role(live, publisher, tuned_versions(cues, tuning))

@@ -120,6 +120,8 @@ class Tenure:
             raise
         except Exception:
             self._report_bug(user_id)
+            if self.settling_everybody:  # The run is ending, so nobody would look again.
+                raise
         self.chores.finish(user_id)
 
     def _patiently(self, work: Callable[[], Value]) -> Value:

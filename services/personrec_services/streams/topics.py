@@ -178,6 +178,11 @@ class TopicStream:
     def lag(self) -> Mapping[int, int]:
         owned = self._consumer.assignment()
         ends = {each.partition: self._consumer.highwater(each) for each in owned}
+        # A paused partition is not fetched, so its end must be asked for.
+        with suppress(KafkaError):
+            if paused := list(self._consumer.paused()):
+                asked = self._consumer.end_offsets(paused, timeout_ms=_JOIN_POLL_MS)
+                ends |= {each.partition: end for each, end in asked.items()}
         return {
             number: max(end - self._finished.get(number, 0), 0)
             for number, end in ends.items()

@@ -1,0 +1,191 @@
+"""The service's figures, through its commands, on a real broker.
+
+    python -m benchmarks.service PHOTOS --models DIR [overhead latency stubbed start memory load]
+
+PHOTOS is a folder of JPEGs. It shares the tests' harness, so run it from the checkout.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+import psutil
+from platformdirs import user_cache_path
+
+from benchmarks import stubbed
+from personrec.contract.parsing import check_event
+from personrec.library.library import Policy
+from personrec.store.store import Store
+from personrec.tagger import Tagger
+from personrec.vision.extractor import Extractor
+from personrec_services.broker import Broker
+from tests.services.harness import COMMAND, Service, Topics, event, flags, personrec, write_jsonl
+
+CACHE = user_cache_path("personrec")
+
+
+class Bench:
+    def __init__(self, photos, models, scratch, broker):
+        self.files = sorted(photos.glob("*.jpg"))
+        self.options = {"photo_root": photos, "models": models}
+        self.scratch, self.broker = scratch, broker
+
+    def fresh(self):
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    def uploads(self, count, users, prefix="p"):
+        files = enumerate(islice(cycle(self.files), count))
+        return [
+            event("photo.uploaded", f"{prefix}{n % users}", photo_id=n, uri=file.name) for n, file in files
+        ]
+
+    @contextmanager
+    def serving(self, partitions=2, **options):
+        folder = self.fresh()
+        with Topics(self.broker, partitions) as topics:
+            # The harness hurries these two for the tests; here they are at their defaults.
+            defaults = {"retrain_delay_s": None, "session_timeout_s": None, **self.options, **options}
+            with Service(topics, folder / "log", store=folder / "store", **defaults) as service:
+                service.wait_until_ready()
+                seconds_until_answered(topics, self.uploads(4, 1, "warm"))
+                yield topics, service
+
+    def overhead(self):
+        """Photos a second through the service and through `replay`, against the extractor alone."""
+        extractor = Extractor("all", models_dir=self.options["models"], cache_dir=CACHE)
+        count = len(self.files)
+
+        def bare():
+            started = time.monotonic()
+            with ThreadPoolExecutor(extractor.concurrency) as threads:
+                list(
+                    threads.map(
+                        lambda file: extractor.extract([extractor.decode(file.read_bytes())]), self.files
+                    )
+                )
+            return count / (time.monotonic() - started)
+
+        rates = {"bare": [bare()]}
+        with self.serving() as (topics, _):
+            rates["serve"] = count / seconds_until_answered(topics, self.uploads(count, 8))
+        folder = self.fresh()
+        source, out = write_jsonl(folder / "events", self.uploads(count, 1)), folder / "out"
+        with subprocess.Popen(
+            [*COMMAND, "replay", source, *flags(store=folder / "s", out=out, **self.options)]
+        ):
+            first, first_s = _lines_reach(out, 1)
+            _, last_s = _lines_reach(out, count)
+        rates["replay"] = (count - first) / (last_s - first_s)
+        bare_rate = np.mean([*rates.pop("bare"), bare()])
+        return {
+            "bare photos/s": bare_rate,
+            **{f"{name} / bare": rate / bare_rate for name, rate in rates.items()},
+        }
+
+    def latency(self):
+        """Seconds from an upload to its record: on an idle service, then behind another user's import."""
+        with self.serving(partitions=1) as (topics, _):
+            idle = [seconds_until_answered(topics, [each]) for each in self.uploads(40, 1, "idle")]
+            topics.send(*self.uploads(5_000, 1, "importer"))
+            busy = [seconds_until_answered(topics, [each]) for each in self.uploads(10, 1, "other")]
+        return {
+            "idle median": np.median(idle),
+            "idle p95": np.percentile(idle, 95),
+            "longest behind an import": max(busy),
+        }
+
+    def stubbed(self):
+        """Photos a second, Kafka to Kafka, for 1,000 users when extraction costs nothing."""
+        with self.serving(command=[sys.executable, "-m", "benchmarks.stubbed"]) as (topics, _):
+            uploads = self.uploads(20_000, 1_000)
+            return {"photos/s": len(uploads) / seconds_until_answered(topics, uploads)}
+
+    def start(self):
+        """Seconds for the whole of `tag` on one new photo, with the models converted already."""
+        folder = self.fresh()
+        shutil.copy(self.files[0], folder)
+        started = time.monotonic()
+        personrec("tag", folder, store=self.fresh(), models=self.options["models"])
+        return {"seconds": time.monotonic() - started}
+
+    def memory(self):
+        """The proportional set size of all the service's processes, in GB, as 10,000 photos go through."""
+        sizes = {}
+        with self.serving() as (topics, service):
+            topics.send(*self.uploads(10_000, 20))
+            while (done := service.metric("photos_total")) < 10_000:
+                size = 0
+                for process in [psutil.Process(service.process.pid), *service.processes()]:
+                    with suppress(psutil.Error):
+                        size += process.memory_full_info().pss
+                until = f"peak up to photo {int(done // 2_000 + 1) * 2_000}"
+                sizes[until] = max(sizes.get(until, 0), size / 1e9)
+                time.sleep(10)
+        return sizes
+
+    def load(self):
+        """Seconds to load an idle user from a disk, and their bytes in the store, with made-up cues."""
+        figures = {}
+        for count in (1_000, 10_000):
+            store = Store(str(self.fresh()))
+            events = [check_event(each) for each in self.uploads(count, 1)]
+            tagger = Tagger(store, stubbed.made_up, Policy())
+            for start in range(0, count, 250):
+                tagger.apply("p0", events[start : start + 250])
+            started = time.monotonic()
+            Tagger(store, stubbed.made_up, Policy()).view("p0", lambda library: None)
+            figures[f"seconds for {count}"] = time.monotonic() - started
+            figures[f"bytes a photo at {count}"] = (
+                sum(blob.size_bytes for blob in store.blobs.list("users")) / count
+            )
+        return figures
+
+
+def seconds_until_answered(topics, uploads):
+    data = (each["data"] for each in uploads)
+    waiting = {
+        json.dumps([each["user_id"], str(each["photo_id"])], separators=(",", ":")).encode() for each in data
+    }
+    started = time.monotonic()
+    topics.send(*uploads)
+    while waiting:
+        waiting -= {record.key for record in topics.suggestions.next()}
+    return time.monotonic() - started
+
+
+def _lines_reach(path, count):
+    while True:
+        lines = path.read_text().split("\n")[:-1] if path.exists() else []
+        if (photos := len({line.partition('"revision"')[0] for line in lines})) >= count:
+            return photos, time.monotonic()
+        time.sleep(0.2)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("--models", type=Path)
+    parser.add_argument(
+        "measures", nargs="+", choices=["overhead", "latency", "stubbed", "start", "memory", "load"]
+    )
+    arguments = parser.parse_args()
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        broker = stack.enter_context(Broker(scratch / "kafka", CACHE))
+        bench = Bench(arguments.photos.resolve(), arguments.models, scratch, broker)
+        for measure in arguments.measures:
+            for name, value in getattr(bench, measure)().items():
+                print(f"{measure}: {name}: {value:.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

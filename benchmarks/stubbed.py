@@ -1,0 +1,49 @@
+"""The `personrec` command with extraction stubbed out: every photo shows one of five made-up people."""
+
+import zlib
+
+import numpy as np
+
+from personrec.library.extraction import Extraction
+from personrec.vision.instances import TRAITS, Instances
+from personrec.vision.specs import cue_versions
+
+WIDTHS = {"face": 128, "head": 410, "upper": 410, "body": 1230, "scene": 205}
+BOXES = np.array([[[0.2, 0.1, 0.6, 0.9], [0.3, 0.1, 0.5, 0.3], [0.33, 0.15, 0.47, 0.3]]], dtype=np.float32)
+SEEN = {
+    "face_score": 0.93,
+    "face_px": 110,
+    "face_sharpness": 0.8,
+    "face_norm": 12,
+    "body_score": 0.99,
+    "body_px": 400,
+}
+TRAIT_ROW = np.array([[SEEN.get(name, 0) for name in TRAITS]], dtype=np.float32)
+VERSIONS = cue_versions("all")
+_random = np.random.default_rng(0)
+_FACES = _random.integers(-60, 60, (5, WIDTHS["face"]), dtype=np.int8)
+
+
+def made_up(requests):
+    results = []
+    for request in requests:
+        cues = {name: _random.integers(-40, 40, (1, width), dtype=np.int8) for name, width in WIDTHS.items()}
+        cues["face"] += _FACES[zlib.crc32(request.photo_id.encode()) % len(_FACES)]
+        results.append(Extraction(Instances(BOXES.copy(), TRAIT_ROW.copy(), cues), VERSIONS, 4032, 3024))
+    return results
+
+
+class ExtractorActor:
+    def load(self, *_):
+        return 64, 1
+
+    def read(self, requests):
+        return made_up(requests), {}
+
+
+if __name__ == "__main__":
+    from personrec_services import cli
+    from personrec_services.actors import extractor
+
+    extractor.ExtractorActor = ExtractorActor
+    cli.main()
