@@ -34,8 +34,8 @@ def open_site(store, sample, face_models):
     """Serves the page from this process. By default a held action outwaits the test."""
     with ExitStack() as stack:
 
-        def start(models=face_models, hold_s=600):
-            desk = Desk(Libraries(store, [sample], Models(models)), None, hold_s, retrain_delay_s=0.1)
+        def start(models=face_models, hold_s=600, root=sample):
+            desk = Desk(Libraries(store, [root], Models(models)), None, hold_s, retrain_delay_s=0.1)
             stack.enter_context(desk.working())
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             server = uvicorn.Server(uvicorn.Config(make_app(desk, "token"), log_config=None, lifespan="off"))

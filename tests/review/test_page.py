@@ -137,6 +137,11 @@ def test_users_are_chosen_and_an_erased_one_leaves_the_page(site, visit, store, 
     expect(page.locator(".card")).to_have_text(["ann"])
 
 
+def test_photos_outside_the_roots_are_explained(open_site, visit, tmp_path):
+    page = visit(open_site(root=tmp_path))
+    expect(page.locator("#news.problem")).to_contain_text("photo root")
+
+
 def test_a_narrow_window_needs_no_sideways_scrolling(site, visit):
     page = visit(site)
     page.set_viewport_size({"width": 360, "height": 700})

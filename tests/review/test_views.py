@@ -5,6 +5,8 @@ from PIL import ExifTags, Image
 
 from personrec import Libraries
 from personrec.photos.source import PhotoSource
+from personrec_services.review.actions import Step
+from personrec_services.review.journal import Journal
 from personrec_services.review.overview import Overview
 from personrec_services.review.pictures import Pictures
 from personrec_services.review.reasons import reason
@@ -74,3 +76,14 @@ def test_a_crop_is_upright_and_carries_no_metadata(tmp_path):
     crop = Image.open(io.BytesIO(pictures.jpeg(str(tmp_path / "turned.jpg"), "small", (0, 0, 0.25, 0.125))))
     assert crop.size == (150, 150) and not crop.getexif()
     assert crop.getchannel("R").getextrema()[0] > 200
+
+
+def test_an_action_that_never_reaches_the_store_is_reported(libraries):
+    now_s, overview = 0, libraries.view(USER, Overview)
+    journal, instance = Journal(6, lambda: now_s), overview.queue[0]
+    target = {"photo_id": instance.photo_id, "instance_id": instance.person.instance_id}
+    journal.add(overview, "Ignored", [Step(type="instance.ignored", data=target)])
+    journal.take()
+    assert journal.status(overview)["pending"] and not journal.status(overview)["trouble"]
+    now_s = 60
+    assert journal.status(overview)["trouble"] and not journal.status(overview)["pending"]

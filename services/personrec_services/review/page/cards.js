@@ -19,11 +19,11 @@ export function button({ key, label, run, count, isPrimary, isCurrent, isUser })
   );
 }
 
-function caption({ opens, count, tagged, names }) {
+function caption({ opens, count, tagged, names, image }) {
   if (opens.user) return [opens.user];
   if (opens.kind === "photo") {
     const unnamed = count > names.length && `${count - names.length} unknown`;
-    return [[...names, unnamed].filter(Boolean).join(", ") || "Nobody", opens.key];
+    return [[...names, unnamed].filter(Boolean).join(", ") || (image ? "Nobody" : "Not read"), opens.key];
   }
   if (opens.kind === "others") return [OTHERS[opens.key], counted(count, "person", "people")];
   if (opens.kind === "group") return ["Who is this?", counted(count, "photo")];
@@ -34,12 +34,14 @@ export function card(shown) {
   const { place, view, leftOut } = state;
   const [isSelected, pending] = [shown.id === place.at, view.pending[shown.id]];
   const [title, detail] = shown.opens ? caption(shown) : [nameOf(shown), standingOf(shown)];
+  const isPlain = ["group", "others"].includes(place.kind) && !shown.guess;
   const opens = shown.opens || (isSelected && place.kind !== "photo");
   return h(
     `button.card.${shown.status ?? "tile"}.${pending || leftOut.has(shown.id) ? "faded" : ""}`,
     {
       tabIndex: isSelected ? 0 : -1,
       ariaCurrent: isSelected,
+      ariaLabel: isPlain ? title : null,
       onclick: () => {
         select(shown);
         if (opens) open(shown);
@@ -47,7 +49,7 @@ export function card(shown) {
     },
     place.kind !== "users" && h("span.picture", {}, shown.image ? image(shown.image) : "Cannot be read"),
     (pending || leftOut.has(shown.id)) && h("span.badge", {}, pending ?? "Left out"),
-    h("span.caption", {}, h("bdi.name", { title }, title), h("span.detail", {}, detail)),
+    !isPlain && h("span.caption", {}, h("bdi.name", { title }, title), h("span.detail", {}, detail)),
   );
 }
 

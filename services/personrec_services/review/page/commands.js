@@ -5,7 +5,10 @@ import { drawingCommands, startDrawing } from "./drawing.js";
 import { act, back, changed, go, knownNames, selected, state, turnPage, undo } from "./state.js";
 import { counted } from "./words.js";
 
-const about = (card, type, more) => ({ type, data: { photo_id: card.photo.photo_id, instance_id: card.id, ...more } });
+const about = (card, type, more) => ({
+  type,
+  data: { photo_id: card.photo.photo_id, instance_id: card.id, ...more },
+});
 const tag = (card, person_id) => about(card, "person.tagged", { person_id });
 export const openPhoto = (card) => go({ kind: "photo", key: card.photo.photo_id, at: card.id });
 export const open = (card) => (card.opens ? go(card.opens) : openPhoto(card));
@@ -25,14 +28,23 @@ export function verdicts() {
     if (chosen) say(`Tagged ${chosen}`, tag(card, chosen));
   };
   return [
-    card.guess && { key: "y", label: "Confirm", isPrimary: true, run: () => say(`Tagged ${name}`, tag(card, name)) },
+    card.guess && {
+      key: "y",
+      label: "Confirm",
+      isPrimary: true,
+      run: () => say(`Tagged ${name}`, tag(card, name)),
+    },
     name && {
       key: "n",
       label: "Reject",
       run: () => say(`Not ${name}`, about(card, "suggestion.rejected", { person_id: name })),
     },
     { key: "t", label: name ? "Somebody else" : "Name", run: rename },
-    isTagged && { key: "u", label: "Untag", run: () => say(`Untagged ${name}`, about(card, "person.untagged")) },
+    isTagged && {
+      key: "u",
+      label: "Untag",
+      run: () => say(`Untagged ${name}`, about(card, "person.untagged")),
+    },
     { key: "i", label: "Ignore", run: () => say("Ignored", about(card, "instance.ignored")) },
   ].filter(Boolean);
 }
@@ -50,7 +62,11 @@ function onMany() {
     back();
   };
   const ignoreAll = () =>
-    act(`Ignored ${cards.length}`, cards.map((card) => about(card, "instance.ignored")), cards);
+    act(
+      `Ignored ${cards.length}`,
+      cards.map((card) => about(card, "instance.ignored")),
+      cards,
+    );
   const confirmAll = () =>
     act(
       `Tagged ${place.key} in ${counted(suggested.length, "photo")}`,
@@ -70,7 +86,11 @@ function onMany() {
 function merging(person_id) {
   const run = async () => {
     const others = knownNames().then((names) => names.filter((name) => name !== person_id));
-    const into = await ask(`Merge ${person_id} into`, others, "Choose the name that stays, or give a new one.");
+    const into = await ask(
+      `Merge ${person_id} into`,
+      others,
+      "Choose the name that stays, or give a new one.",
+    );
     if (!into || into === person_id) return;
     act(`Merged ${person_id} into ${into}`, [{ type: "person.merged", data: { person_id, into } }]);
     if (state.place.kind === "person") back();
@@ -128,7 +148,8 @@ export function onCard() {
   };
   const isOneOfMany = card && (place.kind === "group" || (place.kind === "person" && card.guess));
   return [
-    card && place.kind !== "photo" && { key: "Enter", label: card.opens ? "Open" : "Photo", run: () => open(card) },
+    card &&
+      place.kind !== "photo" && { key: "Enter", label: card.opens ? "Open" : "Photo", run: () => open(card) },
     card?.witness && { key: "w", label: "Witness", run: () => openPhoto(card.witness) },
     card?.opens?.kind === "person" && merging(card.opens.key),
     isOneOfMany && { key: " ", label: leftOut.has(card.id) ? "Include" : "Leave out", run: toggle },

@@ -31,9 +31,9 @@ export function placed(element, [x1, y1, x2, y2]) {
 
 /** The index of the element below (1) or above (-1) another in a wrapped grid. */
 export function inNextRow(elements, index, direction) {
-  const columns = elements.map((element) => element.getBoundingClientRect());
-  const from = columns[index];
+  const boxes = elements.map((element) => element.getBoundingClientRect());
+  const from = boxes[index];
   const distance = ({ top, left }) =>
     (top - from.top) * direction > 1 ? Math.abs(top - from.top) * 1e4 + Math.abs(left - from.left) : Infinity;
-  return columns.reduce((best, box, each) => (distance(box) < distance(columns[best]) ? each : best), index);
+  return boxes.reduce((best, box, each) => (distance(box) < distance(boxes[best]) ? each : best), index);
 }

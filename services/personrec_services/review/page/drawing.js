@@ -46,7 +46,10 @@ export const drawingCommands = () => [
 export function drag(down) {
   if (down.button || (down.pointerType === "touch" && !state.draft)) return;
   const { left, top, width, height } = down.currentTarget.getBoundingClientRect();
-  const at = ({ clientX, clientY }) => [within((clientX - left) / width, 0, 1), within((clientY - top) / height, 0, 1)];
+  const at = ({ clientX, clientY }) => [
+    within((clientX - left) / width, 0, 1),
+    within((clientY - top) / height, 0, 1),
+  ];
   const dragging = new AbortController();
   const listen = (type, listener) => addEventListener(type, listener, { signal: dragging.signal });
   let hasMoved = false;

@@ -4,6 +4,7 @@ import { onCard, onView, tabs, verdicts } from "./commands.js";
 import { h, inNextRow, redraw } from "./dom.js";
 import { nudge } from "./drawing.js";
 import { showProblem, tellNews } from "./news.js";
+import { request } from "./server.js";
 import { stage } from "./stage.js";
 import { changes, complain, select, selected, start, state, turnPage } from "./state.js";
 import { OTHERS, counted } from "./words.js";
@@ -81,7 +82,9 @@ addEventListener("keydown", (event) => {
   if (isAsking() || event.ctrlKey || event.metaKey || event.altKey) return;
   if (["Enter", " "].includes(event.key) && event.target.matches("button:not(.card)")) return;
   // Caps Lock must not turn "confirm" into "confirm all".
-  const key = /^[a-z]$/i.test(event.key) ? event.key[event.shiftKey ? "toUpperCase" : "toLowerCase"]() : event.key;
+  const key = /^[a-z]$/i.test(event.key)
+    ? event.key[event.shiftKey ? "toUpperCase" : "toLowerCase"]()
+    : event.key;
   const command = [...verdicts(), ...onCard(), ...onView(), ...tabs()].find((each) => each.key === key);
   if (!command && !ARROWS[key]) return;
   event.preventDefault();
@@ -90,6 +93,16 @@ addEventListener("keydown", (event) => {
   else move(...ARROWS[key]);
 });
 
+// An image cannot say why it failed, so the first failure in each place is asked for again.
+function explainImage({ target }) {
+  if (state.place.isExplained) return;
+  state.place.isExplained = true;
+  request("picture", new URL(target.src).searchParams).catch(
+    (error) => error instanceof SyntaxError || complain(error),
+  );
+}
+
+main.addEventListener("error", explainImage, true);
 changes.addEventListener("change", render);
 changes.addEventListener("problem", (event) => showProblem(event.detail));
 start().catch(complain);

@@ -9,7 +9,11 @@ export function request(path, query, body) {
 }
 
 async function send(address, body) {
-  const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const post = {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+  };
   const response = await fetch(address, { priority: "high", ...(body && post) }).catch(() => null);
   if (!response || response.status === 403) {
     throw new Error("The review command has stopped. Run it again, and open its new address.");

@@ -60,7 +60,9 @@ function witness({ witness: other, reason }) {
 
 function panel(shown) {
   const pending = state.view.pending[shown.id];
-  const rivals = shown.alternatives.filter((each) => each.person_id !== shown.guess && each.confidence >= 0.01);
+  const rivals = shown.alternatives.filter(
+    (each) => each.person_id !== shown.guess && each.confidence >= 0.01,
+  );
   const how = shown.status === "suggested" ? "Suggested" : "Too unsure to suggest";
   const seeGroup = () => go({ kind: "group", key: shown.group_id, at: shown.id });
   return [
@@ -79,7 +81,11 @@ function panel(shown) {
     h("div.verdicts", {}, pending ? h("p.detail", {}, `${pending}…`) : verdicts().map(button)),
     shown.witness && witness(shown),
     rivals.length &&
-      h("p.detail", {}, `Or ${rivals.map((each) => `${each.person_id} (${percent(each.confidence)})`).join(", ")}.`),
+      h(
+        "p.detail",
+        {},
+        `Or ${rivals.map((each) => `${each.person_id} (${percent(each.confidence)})`).join(", ")}.`,
+      ),
     shown.group_id && h("button", { onclick: seeGroup }, "See their unnamed group"),
   ];
 }

@@ -7,10 +7,18 @@ const IDLE_POLL_MS = 1000;
 const BUSY_POLL_MS = 200;
 const EMPTY = { cards: [], pending: {}, page: 0, pages: 1, isLoading: true };
 
-export const state = { place: {}, view: EMPTY, leftOut: new Set(), draft: null, hasUsers: false, offline: null };
+export const state = {
+  place: {},
+  view: EMPTY,
+  leftOut: new Set(),
+  draft: null,
+  hasUsers: false,
+  offline: null,
+};
 export const changes = new EventTarget();
 export const changed = () => changes.dispatchEvent(new Event("change"));
-export const complain = (error) => changes.dispatchEvent(new CustomEvent("problem", { detail: error.message }));
+export const complain = (error) =>
+  changes.dispatchEvent(new CustomEvent("problem", { detail: error.message }));
 export const selected = () => state.view.cards.find((card) => card.id === state.place.at);
 
 const places = new Map();
@@ -40,7 +48,8 @@ async function refresh() {
   Object.assign(state, { view, offline });
   if (view.cards.some((card) => card.id === undoneAt)) [state.place.at, undoneAt] = [undoneAt, undefined];
   if (!selected()) {
-    const fallback = state.place.fromEnd && index < 0 ? -1 : Math.min(Math.max(index, 0), view.cards.length - 1);
+    const fallback =
+      state.place.fromEnd && index < 0 ? -1 : Math.min(Math.max(index, 0), view.cards.length - 1);
     state.place.at = view.cards.at(fallback)?.id;
   }
   changed();
@@ -66,7 +75,8 @@ export const back = () => history.back();
 
 export function turnPage(step, fromEnd = false) {
   const page = state.view.page + step;
-  if (page >= 0 && page < state.view.pages) visit({ ...state.place, page, at: undefined, fromEnd }, "replaceState");
+  if (page >= 0 && page < state.view.pages)
+    visit({ ...state.place, page, at: undefined, fromEnd }, "replaceState");
 }
 
 export function select(card) {

@@ -1,4 +1,5 @@
-export const counted = (count, one, many = `${one}s`) => `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
+export const counted = (count, one, many = `${one}s`) =>
+  `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
 
 // Only a tag is certain.
 export const percent = (chance) => `${Math.min(Math.floor(chance * 100), 99)}%`;
