@@ -69,7 +69,7 @@ class ShardActor:
         return self._shard.health()
 
 
-def _plan(settings: PipelineSettings, cues: CueSet, tuning: Tuning | None, actor: type) -> PoolPlan:
+def _plan(settings: PipelineSettings, cues: CueSet, tuning: Tuning | None) -> PoolPlan:
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
     has_gpus = settings.device != "cpu" and any(node.get("GPU") for node in nodes)
     gpus = float(has_gpus) if settings.extractor_gpus is None else settings.extractor_gpus
@@ -103,9 +103,7 @@ class Pipeline:
         # Beside this process, they outlive any worker node and see the same files.
         self._here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         options = {"num_cpus": 0, "max_restarts": -1, "scheduling_strategy": self._here}
-        self._pool = (
-            ray.remote(Pool).options(**options).remote(settings, _plan(settings, cues, tuning, extractor))
-        )
+        self._pool = ray.remote(Pool).options(**options).remote(settings, _plan(settings, cues, tuning))
         self._shards = [self._new_shard() for _ in range(settings.shards)]
         self._healths: dict[str, Health] = {}
         self._watched_s = time.monotonic()
