@@ -220,7 +220,6 @@ class ReviewSettings(TopicSettings, ReadingSettings, NamingSettings):
     brokers: str = Field("", description="Send actions to this Kafka, for `serve`, instead of applying them.")
     port: int = Field(0, ge=0, le=65535, description="The page's port on 127.0.0.1; with 0, a free one.")
     hold_s: float = Field(6, ge=0, description="How long an action that has no inverse waits to be undone.")
-    extractor_idle_s: float = Field(60, gt=0, description="How long an extractor above the minimum may idle.")
     retrain_delay_s: float = Field(2, gt=0, description="Without Kafka, retrain after a pause this long.")
 
 
