@@ -2,14 +2,20 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, get_args
 
 import numpy as np
+import typer
 from numpy.typing import NDArray
+from platformdirs import user_cache_path
 from sklearn.linear_model import LogisticRegression
 
+from personrec.evaluation.features import read_trial
+from personrec.evaluation.scoring import calibration_error, score_names
 from personrec.evaluation.trials import Trial
-from personrec.recognition.calibration import Calibration, Features, Weights
+from personrec.recognition.calibration import FOLDER, Calibration, Features, Weights
 from personrec.recognition.classifier import fit_classifier
 from personrec.recognition.faces import unit
 from personrec.recognition.gallery import Gallery, as_rows
@@ -18,9 +24,15 @@ from personrec.recognition.pairs import FACE_PRIOR, face_features
 from personrec.recognition.proposals import propose
 from personrec.recognition.retraining import one_thread, whole_gallery
 from personrec.recognition.sheet import Sheet
+from personrec.vision.extractor import Extractor
+from personrec.vision.instances import CueSet
 
+SETS = ("portraits", "actors", "profiles", "street", "square")
 ALBUM_GAP_S = 60.0
 DRAWS = 8
+DRAW_WEIGHT = 0.4
+"""Of each draw of a dated set; they all show the same few people."""
+NEAR_PHOTOS = 2.7
 MAX_FACES = 1500
 PAIRS_PER_SET = 1000
 """Neighbouring pairs are far from independent, so no set weighs more than this many matching pairs."""
@@ -123,5 +135,19 @@ def _names(trial: Trial, calibration: Calibration) -> Sample:
     return Sample(features, right[kept], np.full(kept.sum(), DRAW_WEIGHT if trial.times_s else 1.0))
 
 
-NEAR_PHOTOS = 2.7
-DRAW_WEIGHT = 0.4
+def main(photos: Path, models: Path | None = None, cache_dir: Path | None = None) -> None:
+    """Fit on the labelled sets under PHOTOS, write the calibrations, and score each set left out."""
+    cache_folder = cache_dir or user_cache_path("personrec")
+    extractor = cache(lambda: Extractor("all", models_dir=models, cache_dir=cache_folder))
+    found = {name: read_trial(photos / name, cache_folder, extractor) for name in SETS}
+    for cue_set in get_args(CueSet):
+        trials = {name: trial.with_cues(cue_set) for name, trial in found.items()}
+        fit(list(trials.values())).write(FOLDER / f"{cue_set}.json")
+        for name, trial in trials.items():
+            records = trial.settle(fit([other for other in trials.values() if other is not trial]))
+            error = calibration_error(trial.labels, records)
+            print(f"{cue_set:9}{name:10}{score_names(trial.labels, records)}, calibration error {error:.3f}")
+
+
+if __name__ == "__main__":
+    typer.run(main)

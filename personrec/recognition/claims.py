@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from personrec.recognition.clusters import Clusters
 from personrec.recognition.gallery import Gallery
-from personrec.recognition.links import Link
+from personrec.recognition.links import Link, surest_first
 from personrec.recognition.sheet import Sheet
 
 CERTAIN = 12.0
@@ -83,7 +83,7 @@ def chain_claims(
         clusters[row].barred |= names
 
     tree = defaultdict(list)
-    for link in sorted(links, reverse=True):
+    for link in surest_first(links):
         if link.other in known or link.other in barred:
             first, second = clusters[link.row], clusters[link.other]
             if first is not second and first.fits(second):

@@ -26,7 +26,7 @@ def follow(old: Instances, new: Instances) -> list[tuple[int, int]]:
     if similarity:
         lead = np.mean(list(similarity.values()), axis=0) - SAME_APPEARANCE
     if face is not None:
-        clear = np.outer(face_trust(old), face_trust(new)) > 0
+        clear = np.outer(face_trust(old.traits), face_trust(new.traits)) > 0
         lead = np.where(clear, np.where(face < OTHER_FACE, -1, np.maximum(lead, face - SAME_FACE)), lead)
     pairs = []
     for row, column in enumerate(lead.argmax(axis=1).tolist()):

@@ -7,23 +7,23 @@ from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
+from numpy.typing import NDArray
 
 from personrec.recognition.answers import Feedback, Subject
 from personrec.recognition.faces import FaceIndex, Rows, centred, unit
 from personrec.recognition.occasions import Stamps, Timeline
-from personrec.recognition.trust import body_trust, face_trust
-from personrec.vision.instances import Floats
+from personrec.recognition.trust import echoes, face_trust
+from personrec.vision.instances import TRAITS, Floats
 
 _COLUMNS = np.dtype(
     [
         ("photo", np.int64),
         ("album", np.int64),  # 0 for none
-        ("time_s", np.float64),  # NaN where unknown or not believable
+        ("time_s", np.float64),  # NaN for a row that is in no occasion
         ("tag", np.int64),  # a code for the tagged person, 0 for none
         ("xyxy", np.float32, 4),
         ("face_trust", np.float32),
         ("face_yaw", np.float32),
-        ("body_trust", np.float32),
     ]
 )
 _BYTES_PER_ENTRY = 600
@@ -79,9 +79,10 @@ class Gallery:
             for other in sorted(self._stamps.move(photo_id, old_s, new_s)):
                 if other not in photos:
                     photos[other] = self.subjects[other]
-        self._remove([photo_id for photo_id in photos if photo_id in self.subjects])
+        if replaced := [photo_id for photo_id in photos if photo_id in self.subjects]:
+            self._remove(replaced)
         present = {photo_id: subject for photo_id, subject in photos.items() if subject is not None}
-        rows = [row for photo_id, subject in present.items() for row in self._add(photo_id, subject)]
+        rows = self._add(present)
         for index, timeline, members in self._indexes(rows):
             with_face = members[self.columns["face_trust"][members] > 0]
             index.add(with_face, self.faces[with_face])
@@ -94,18 +95,17 @@ class Gallery:
     def dated(self, photo_id: str) -> bool:
         return self._stamps.believable(self.subjects[photo_id].taken_at_s)
 
-    def cue(self, name: str, rows: Rows) -> Floats:
-        """Unit vectors, with zeros where the cue is missing."""
+    def cues(self, names: Iterable[str], rows: Rows) -> dict[str, Floats]:
+        """Unit vectors, with zeros where a cue is missing."""
+        entries = (self.entries[row] for row in rows.tolist())
+        places = [(self.subjects[entry.photo_id].instances.cues, entry.position) for entry in entries]
         found = {}
-        for place, row in enumerate(rows.tolist()):
-            entry = self.entries[row]
-            vectors = self.subjects[entry.photo_id].instances.cues.get(name)
-            if vectors is not None:
-                found[place] = vectors[entry.position]
-        vectors = np.zeros((len(rows), len(next(iter(found.values()), ()))), dtype=np.int8)
-        if found:
-            vectors[list(found)] = list(found.values())
-        return unit(vectors)
+        for name in names:
+            missing = np.zeros(
+                next((cues[name].shape[1] for cues, _ in places if name in cues), 0), dtype=np.int8
+            )
+            found[name] = unit(np.array([cues[name][at] if name in cues else missing for cues, at in places]))
+        return found
 
     def _indexes(self, rows: list[int]) -> Iterable[tuple[FaceIndex, Timeline, Rows]]:
         if rows:
@@ -134,37 +134,44 @@ class Gallery:
         self.faces[rows] = 0
         self._free += rows
 
-    def _add(self, photo_id: str, subject: Subject) -> list[int]:
-        positions = [position for position, said in enumerate(subject.feedback) if not said.ignored]
-        rows = [self._take_row() for _ in positions]
-        self.subjects[photo_id], self.rows_of[photo_id] = subject, rows
-        if not rows:
-            return rows
-        instances = subject.instances
-        block = np.zeros(len(instances), dtype=_COLUMNS)
-        for row, position in zip(rows, positions, strict=True):
-            said = subject.feedback[position]
-            self.entries[row] = Entry(photo_id, position, subject.instance_ids[position], said)
-            self.row_of[subject.instance_ids[position]] = row
-            if said.tag is not None:
-                self.tags.setdefault(said.tag, set()).add(row)
-                block["tag"][position] = self._tag_codes[said.tag]
-        block["photo"] = next(self._photo_codes)
-        block["album"] = (
-            0 if subject.album_id is None else 1 + crc32(subject.album_id.encode(errors="replace"))
-        )
-        block["time_s"] = subject.taken_at_s if self.dated(photo_id) else np.nan
-        block["xyxy"] = instances.boxes("body")
-        block["body_trust"] = body_trust(instances)
-        if "face" in self.cue_names and "face" in instances.cues:
-            faces = instances.cues["face"]
-            if not self.faces.shape[1]:
-                self.faces = np.zeros((len(self.columns), faces.shape[1]), dtype=np.float32)
-            self.faces[rows] = centred(faces[positions], self._mean_face)
-            block["face_trust"] = face_trust(instances) * faces.any(axis=1)
-            block["face_yaw"] = instances.trait("face_yaw")
-        self.columns[rows] = block[positions]
+    def _add(self, subjects: Mapping[str, Subject]) -> list[int]:
+        self.subjects.update(subjects)
+        rows, facts, faces = [], [], {}
+        for photo_id, subject in subjects.items():
+            self.rows_of[photo_id] = []
+            photo = next(self._photo_codes)
+            album = 0 if subject.album_id is None else 1 + crc32(subject.album_id.encode(errors="replace"))
+            untimed = echoes(subject) if self.dated(photo_id) else range(len(subject.feedback))
+            face_cue = subject.instances.cues.get("face") if "face" in self.cue_names else None
+            for position, (instance_id, said) in enumerate(
+                zip(subject.instance_ids, subject.feedback, strict=True)
+            ):
+                if said.ignored:
+                    continue
+                row = self.row_of[instance_id] = self._take_row()
+                self.entries[row] = Entry(photo_id, position, instance_id, said)
+                self.rows_of[photo_id].append(row)
+                if said.tag is not None:
+                    self.tags.setdefault(said.tag, set()).add(row)
+                if face_cue is not None:
+                    faces[row] = face_cue[position]
+                rows.append(row)
+                tag = 0 if said.tag is None else self._tag_codes[said.tag]
+                time_s = np.nan if position in untimed else subject.taken_at_s
+                facts.append((photo, album, time_s, tag, subject.instances.boxes("body")[position], 0, 0))
+        self.columns[rows] = np.array(facts, dtype=_COLUMNS)
+        if faces:
+            self._add_faces(as_rows(faces), np.array(list(faces.values())))
         return rows
+
+    def _add_faces(self, rows: Rows, faces: NDArray[np.int8]) -> None:
+        if not self.faces.shape[1]:
+            self.faces = np.zeros((len(self.columns), faces.shape[1]), dtype=np.float32)
+        self.faces[rows] = centred(faces, self._mean_face)
+        entries = (self.entries[row] for row in rows.tolist())
+        traits = np.array([self.subjects[each.photo_id].instances.traits[each.position] for each in entries])
+        self.columns["face_trust"][rows] = face_trust(traits) * faces.any(axis=1)
+        self.columns["face_yaw"][rows] = traits[:, TRAITS.index("face_yaw")]
 
     def _take_row(self) -> int:
         if not self._free:

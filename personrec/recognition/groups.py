@@ -9,7 +9,7 @@ import numpy as np
 
 from personrec.recognition.clusters import Clusters
 from personrec.recognition.gallery import Gallery
-from personrec.recognition.links import Link
+from personrec.recognition.links import Link, surest_first
 from personrec.recognition.sheet import Sheet
 
 GROUP_LOG_ODDS = 2.0
@@ -22,16 +22,16 @@ def find_groups(gallery: Gallery, sheet: Sheet, links: Iterable[Link]) -> list[l
     """The groups that these links make or enlarge, as instance ids. The sheet's groups stay whole."""
     entries = gallery.entries
     clusters = Clusters(gallery)
-    founded = set()
-    for link in sorted((link for link in links if link.log_odds >= GROUP_LOG_ODDS), reverse=True):
-        ends = entries[link.row], entries[link.other]
-        answers = [sheet[end.instance_id] for end in ends]
-        if any(end.feedback.tag is not None for end in ends) or any(a.person_id is not None for a in answers):
-            continue
-        for group_id in (answer.group_id for answer in answers):
-            if group_id is not None and group_id not in founded:
-                founded.add(group_id)
-                clusters.found(gallery.row_of[member] for member in sheet.members[group_id])
+    sure = [link for link in links if link.log_odds >= GROUP_LOG_ODDS]
+    unnamed = {
+        row
+        for row in {link.row for link in sure} | {link.other for link in sure}
+        if entries[row].feedback.tag is None and sheet[entries[row].instance_id].person_id is None
+    }
+    for group_id in {sheet[entries[row].instance_id].group_id for row in unnamed}:
+        if group_id is not None:
+            clusters.found(gallery.row_of[member] for member in sheet.members[group_id])
+    for link in surest_first(link for link in sure if link.row in unnamed and link.other in unnamed):
         first, second = clusters[link.row], clusters[link.other]
         if first is not second and first.fits(second):
             clusters.join(first, second)

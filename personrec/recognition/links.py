@@ -1,6 +1,8 @@
 """For each instance, the few others that may be the same person, with the log-odds that they are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from math import isnan
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from personrec.vision.instances import Floats
 NEIGHBOURS = 8
 EXAMPLES = 6
 MIN_LOG_ODDS = -7.0
+WEAK_LOG_ODDS = -3.0
 SMALL_LIBRARY = 1000
 OCCASION_REACH = 96
 BLOCK = 96
@@ -29,6 +32,10 @@ class Link(NamedTuple):
     other: int
     by_face: bool
     in_occasion: bool
+
+
+def surest_first(links: Iterable[Link]) -> list[Link]:
+    return sorted(links, key=itemgetter(0), reverse=True)
 
 
 def find_links(
@@ -53,7 +60,7 @@ def windows(gallery: Gallery, rows: Rows, face_weights: Weights) -> Iterator[Win
     for block in _blocks(gallery, rows):
         span = gallery.columns["time_s"][block[0]], gallery.columns["time_s"][block[-1]], OCCASION_REACH
         around = {*gallery.timeline.around(*span), *gallery.example_timeline.around(*span)}
-        if len(around) > len(gallery.rows_of[gallery.entries[block[0]].photo_id]):
+        if len({gallery.entries[row].photo_id for row in around}) > 1:
             yield Window(gallery, as_rows(block), as_rows(sorted(around)), face_weights)
 
 
@@ -68,7 +75,7 @@ def _blocks(gallery: Gallery, rows: Rows) -> Iterator[list[int]]:
             yield block
             block = []
         first_s, last_s = first_s if block else time_s, time_s
-        block += gallery.rows_of[photo_id]
+        block += (row for row in gallery.rows_of[photo_id] if not isnan(gallery.columns["time_s"][row]))
     if block:
         yield block
 
@@ -84,7 +91,9 @@ def _face_links(gallery: Gallery, rows: Rows, weights: Weights, neighbours: int)
             )
             # The more faces were searched, the likelier a resemblance by chance.
             odds -= np.log(max(1, len(index) / SMALL_LIBRARY))
-            i, k = np.nonzero((odds > MIN_LOG_ODDS) & (first["photo"] != second["photo"]) & (near >= 0))
+            i, k = np.nonzero(
+                _worth_keeping(np.where((first["photo"] != second["photo"]) & (near >= 0), odds, -np.inf))
+            )
             for value, row, other in zip(
                 odds[i, k].tolist(), rows[i].tolist(), near[i, k].tolist(), strict=True
             ):
@@ -93,7 +102,8 @@ def _face_links(gallery: Gallery, rows: Rows, weights: Weights, neighbours: int)
 
 def _occasion_links(gallery: Gallery, window: Window, weights: Weights, neighbours: int) -> Iterator[Link]:
     odds = np.where(window.near, log_odds(weights, window.features), -np.inf)
-    candidates = np.where(window.comparable & (odds > MIN_LOG_ODDS), odds, -np.inf)
+    candidates = np.where(window.comparable, odds, -np.inf)
+    candidates[~_worth_keeping(candidates)] = -np.inf
     examples = [gallery.entries[row].feedback != NO_FEEDBACK for row in window.around.tolist()]
     i, k = np.nonzero(
         _best(candidates, neighbours) | _best(np.where(examples, candidates, -np.inf), EXAMPLES)
@@ -115,6 +125,13 @@ def _occasion_links(gallery: Gallery, window: Window, weights: Weights, neighbou
     ):
         if value > MIN_LOG_ODDS:
             yield Link(value, row, other, by_face, True)
+
+
+def _worth_keeping(odds: Floats) -> Mask:
+    """Not the hopeless links, nor the weak ones of a row that has a strong one."""
+    floor = np.maximum(np.minimum(odds.max(axis=1, keepdims=True) - 8, WEAK_LOG_ODDS), MIN_LOG_ODDS)
+    worth: Mask = odds > floor
+    return worth
 
 
 def _best(odds: Floats, count: int) -> Mask:

@@ -38,7 +38,7 @@ def name_rows(
     if not gallery.tags or not links:
         return answers
     proposals = propose(gallery, rows, links, sheet, classifier)
-    odds = np.minimum(log_odds(calibration.name, proposals.features), proposals.lead).clip(max=CERTAIN)
+    odds = np.minimum(log_odds(calibration.name, proposals.features), proposals.ceiling).clip(max=CERTAIN)
     chances: list[float] = expit(odds.astype(np.float64)).tolist()
     by_photo = defaultdict(list)
     for number, row in enumerate(proposals.rows):

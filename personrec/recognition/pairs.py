@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from personrec.recognition.calibration import Features, Weights, log_odds
-from personrec.recognition.faces import Rows, unit
+from personrec.recognition.faces import Rows
 from personrec.recognition.gallery import Gallery
 from personrec.recognition.occasions import share_occasion
 from personrec.vision.geometry import iou
@@ -66,10 +66,9 @@ class Window:
         face_odds = log_odds(face_weights, face_features(first, second, similarity[own]))
         self.face_odds = np.where(_both(trust > 0)[own], face_odds, np.log(FACE_PRIOR, dtype=np.float32))
 
-        self.looks = {}
-        for name in APPEARANCE_CUES:
-            vectors = _without_common(gallery.cue(name, around), together)
-            self.looks[name] = vectors[own] @ vectors.T
+        cues = gallery.cues((*APPEARANCE_CUES, "scene"), around)
+        a_mate = np.where(together.any(axis=1), together.argmax(axis=1), -1)
+        self.looks = {name: _likeness(cues[name], own, a_mate) for name in APPEARANCE_CUES}
 
         gap_s = np.abs(first["time_s"] - second["time_s"])
         self.near = share_occasion(gap_s, (first["album"] == second["album"]) & (first["album"] != 0))
@@ -78,13 +77,14 @@ class Window:
 
         order = np.searchsorted(np.unique(second["time_s"]), second["time_s"]).astype(np.float32)
         self.photos_apart = np.abs(order[own, None] - order).clip(1, FAR_PHOTOS)
-        scenes = gallery.cue("scene", around)
+        scenes = cues["scene"]
+        same_spot = iou(second["xyxy"][own], second["xyxy"]) * (scenes[own] @ scenes.T)
         self.features: Features = {
             **self.looks,
             "face": (self.face_odds - np.log(FACE_PRIOR, dtype=np.float32)).clip(-6, 6),
             "apart": np.log(self.photos_apart),
             # Boxes on one spot of one scene share their background, whoever stands in them.
-            "backdrop": iou(second["xyxy"][own], second["xyxy"]) * (scenes[own] @ scenes.T),
+            "backdrop": same_spot * (1 - 1 / self.photos_apart),
             "burst": _burst(first["xyxy"], second["xyxy"], gap_s.astype(np.float32)),
         }
 
@@ -101,19 +101,19 @@ def _burst(first_xyxy: Floats, second_xyxy: Floats, gap_s: Floats) -> Floats:
     return np.exp(-np.minimum(steps, 30)) * (gap_s > 0)
 
 
-def _without_common(vectors: Floats, together: Mask) -> Floats:
-    """Take away what everybody here has in common: the light, the backdrop, a uniform.
+def _likeness(vectors: Floats, own: Rows, mates: Rows) -> Floats:
+    """Cosines, without what everybody here has in common: the light, the backdrop, a uniform.
 
     The mean is removed only as far as people in one photo resemble each other, since with one or two
-    people it is mostly their own looks.
+    people it is mostly their own looks. `mates` gives each row another of its photo, or -1.
     """
-    present = np.asarray(vectors.any(axis=1))
-    if not present.any():
-        return vectors
-    mean = vectors.sum(axis=0) / np.float32(present.sum())
-    with_mate = together & _both(present)
-    paired = np.flatnonzero(with_mate.any(axis=1))
-    likeness = np.vdot(vectors[paired], vectors[with_mate[paired].argmax(axis=1)])
-    common = (likeness + USUAL_LIKENESS) / (len(paired) + 1)
-    share = np.float32(np.clip(common / max(mean @ mean, 1e-6), 0, 1))
-    return unit(vectors - np.outer(present, share * mean))
+    present = np.einsum("ij,ij->i", vectors, vectors).round()
+    mean = present @ vectors / max(present.sum(), 1)
+    paired = present * present[mates] * (mates >= 0)
+    common = (paired @ np.einsum("ij,ij->i", vectors, vectors[mates]) + USUAL_LIKENESS) / (paired.sum() + 1)
+    mean *= min(max(common / max(mean @ mean, 1e-6), 0), 1)
+    # Expanding the products of (vector - mean) spares copies of the vectors.
+    offsets = vectors @ mean - mean @ mean / 2
+    scales = present / np.sqrt(np.maximum(1 - 2 * offsets, 1e-3))
+    cosines: Floats = (vectors[own] @ vectors.T - offsets[own, None] - offsets) * scales[own, None] * scales
+    return cosines

@@ -11,14 +11,15 @@ import numpy as np
 from personrec.recognition.calibration import Features
 from personrec.recognition.claims import CERTAIN, Claim, barred_names, chain_claims, known_claims
 from personrec.recognition.classifier import Classifier, direction_of
-from personrec.recognition.gallery import Gallery
+from personrec.recognition.faces import Rows
+from personrec.recognition.gallery import Gallery, as_rows
 from personrec.recognition.links import MIN_LOG_ODDS, Link
-from personrec.recognition.pairs import other_face
+from personrec.recognition.pairs import Mask, other_face
 from personrec.recognition.sheet import Sheet
 from personrec.vision.instances import Floats
 
 NEUTRAL_SCORE = 0.3
-"""A classifier score that says nothing either way; it stands in where there is no face."""
+"""A classifier score that says nothing either way."""
 SURE_COMPANY = 2.0
 
 
@@ -29,8 +30,8 @@ class Proposals:
     rows: list[int]
     claims: list[Claim]
     features: Features
-    lead: Floats
-    """Log-odds over the best other name."""
+    ceiling: Floats
+    """The most log-odds allowed: the lead over the best other name, and none where the face contradicts."""
     known: Mapping[int, Claim]
 
 
@@ -38,7 +39,7 @@ def propose(
     gallery: Gallery, rows: Sequence[int], links: Sequence[Link], sheet: Sheet, classifier: Classifier
 ) -> Proposals:
     """Rows other than these count with their tags and standing suggestions."""
-    entries, trust, yaw = gallery.entries, gallery.columns["face_trust"], gallery.columns["face_yaw"]
+    entries = gallery.entries
     mates = {row: gallery.rows_of[entries[row].photo_id] for row in rows}
     outside = {link.other for link in links}.union(*mates.values()).difference(rows)
     known = known_claims(gallery, sheet, sorted(outside))
@@ -46,45 +47,47 @@ def propose(
     claims = chain_claims(gallery, links, known, barred)
     options, direct = _options(links, claims, barred)
 
-    direction = cache(lambda person_id: direction_of(person_id, classifier, gallery))
     tagged_in = cache(lambda person_id: {entries[row].photo_id for row in gallery.tags[person_id]})
     shared_photos = cache(lambda first, second: len(tagged_in(first) & tagged_in(second)))
-    tag_trust = cache(lambda person_id: trust[list(gallery.tags[person_id])].max())
-    tag_yaw = cache(lambda person_id: yaw[list(gallery.tags[person_id])].mean())
     proposed_rows, proposed, numbers = [], [], []
     for row, offered in options.items():
         others = {mate: claims[mate] for mate in mates[row] if mate != row and mate in claims}
+        company = {other.person_id for other in others.values() if other.strength > SURE_COMPANY}
         for person_id, claim in offered.items():
-            face_trust = min(trust[row], tag_trust(person_id))
-            score = gallery.faces[row] @ direction(person_id) if face_trust else NEUTRAL_SCORE
-            by_face = claim.link is not None and claim.link.by_face
-            if not by_face and other_face(score, face_trust, max(yaw[row], tag_yaw(person_id))):
-                continue
-            company = sum(
-                shared_photos(person_id, other.person_id)
-                for other in others.values()
-                if other.strength > SURE_COMPANY and other.person_id != person_id
-            )
             proposed_rows.append(row)
             proposed.append(claim)
-            numbers.append(
-                (
-                    claim.strength,
-                    direct.get((row, person_id), MIN_LOG_ODDS),
-                    _rival(person_id, offered, others, options),
-                    (score - NEUTRAL_SCORE) * face_trust,
-                    company,
-                )
-            )
-    chain, straight, rival, scores, companies = np.array(numbers, dtype=np.float32).reshape(-1, 5).T
+            rival = _rival(person_id, offered, others, options) if len(offered) > 1 else -inf
+            together = sum(shared_photos(person_id, other) for other in company if other != person_id)
+            numbers.append((claim.strength, direct.get((row, person_id), MIN_LOG_ODDS), rival, together))
+    chain, straight, rivals, companies = np.array(numbers, dtype=np.float32).reshape(-1, 4).T
+    scores, contradicted = _face_scores(gallery, as_rows(proposed_rows), proposed, classifier)
     features = {
         "chain": np.minimum(chain, CERTAIN),
         "direct": np.minimum(straight, CERTAIN),
-        "rival": np.logaddexp(0, np.minimum(rival, CERTAIN)),
+        "rival": np.logaddexp(0, np.minimum(rivals, CERTAIN)),
         "classifier": scores,
         "company": companies / (companies + 4),
     }
-    return Proposals(proposed_rows, proposed, features, chain - rival, known)
+    return Proposals(proposed_rows, proposed, features, np.where(contradicted, -inf, chain - rivals), known)
+
+
+def _face_scores(
+    gallery: Gallery, rows: Rows, claims: Sequence[Claim], classifier: Classifier
+) -> tuple[Floats, Mask]:
+    """The classifier's score of each claim, by trust; and where a clear face contradicts clothes."""
+    trust, yaw = gallery.columns["face_trust"], gallery.columns["face_yaw"]
+    scores, contradicted = np.zeros(len(rows), dtype=np.float32), np.zeros(len(rows), dtype=bool)
+    by_person = defaultdict(list)
+    for number in np.flatnonzero(trust[rows]).tolist():
+        by_person[claims[number].person_id].append(number)
+    for person_id, numbers in by_person.items():
+        own, tags = rows[numbers], as_rows(sorted(gallery.tags[person_id]))
+        similarity = gallery.faces[own] @ direction_of(person_id, classifier, gallery)
+        lower_trust = np.minimum(trust[own], trust[tags].max())
+        scores[numbers] = (similarity - NEUTRAL_SCORE) * lower_trust
+        contradicted[numbers] = other_face(similarity, lower_trust, np.maximum(yaw[own], yaw[tags].mean()))
+    by_clothes = np.array([not (claim.link and claim.link.by_face) for claim in claims], dtype=bool)
+    return scores, contradicted & by_clothes
 
 
 def _options(

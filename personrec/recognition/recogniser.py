@@ -1,6 +1,7 @@
 """One user's recogniser: quick answers as photos and feedback arrive, settled ones after a retraining."""
 
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 
 from personrec.recognition.answers import Answer, Subject, Update
@@ -32,6 +33,8 @@ __all__ = ["DEFAULT_TARGET_PRECISION", "Recogniser", "Retrained", "Snapshot", "r
 FEEDBACK_REACH = 2048
 """How many neighbours one batch of feedback looks at first; its effect then spreads from them."""
 SPREAD_LOG_ODDS = 0.0
+TINY_LIBRARY = 32
+"""Up to this many instances, BLAS starts no threads of its own accord."""
 
 
 class Recogniser:
@@ -115,7 +118,7 @@ class Recogniser:
         """Answer anew for photos that the gallery has just taken, given what it knew of them before."""
         gallery, sheet = self._gallery, self._sheet
         doubted, corrected = self._consequences(photo_ids, before)
-        with one_thread():
+        with one_thread() if len(gallery.entries) > TINY_LIBRARY else nullcontext():
             doubted |= self._reached_by(corrected)
             doubted = sheet.with_dependents(doubted)
             shaken = {group_id for each in doubted if (group_id := sheet[each].group_id) is not None}

@@ -19,13 +19,13 @@ def test_a_recognised_face_names_earlier_backs(album):
 
 
 def test_a_name_travels_along_a_chain_and_stops_where_it_is_cut(album):
-    for step in range(7):
-        turning = {f"side {step + ahead}": 1.0 for ahead in range(5)}
+    for step in range(12):
+        turning = {f"side {step + ahead}": 1.0 for ahead in range(10)}
         album.add(f"p{step}", Seen(None, turning), at=step * MINUTE_S)
     album.say("p0", tag="anna")
-    assert album.name("p6") == "anna"
-    album.put({f"p{step}": None for step in range(1, 6)})
-    assert album.name("p6") is None
+    assert album.name("p11") == "anna"
+    album.put({f"p{step}": None for step in range(1, 11)})
+    assert album.name("p11") is None
 
 
 @pytest.mark.parametrize(("tag_s", "back_s"), [(0, DAY_S), (None, None), (0, None)])
