@@ -38,7 +38,12 @@ def recovers(storm):
         for photo_id, verdict in storm.store.history(user).load().answers.items()
         if verdict.shape
     }
-    assert {key: record["revision"] for key, record in storm.topics.photos().items() if record} == stored
+    storm.service.eventually(
+        lambda: (
+            {key: record["revision"] for key, record in storm.topics.photos().items() if record} == stored
+        ),
+        30,
+    )
     assert not storm.topics.dead_letters.values()
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -20,6 +21,7 @@ from personrec_services.streams.messages import Message, Output, StreamError, pa
 log = logging.getLogger(__name__)
 _POLL_MS = 100
 _JOIN_POLL_MS = 1_000
+_STUCK_AFTER_S = 20
 _CALL_TIMEOUT_MS = 10_000
 _CLOUD_EVENT = [("content-type", b"application/cloudevents+json")]
 
@@ -66,7 +68,15 @@ class TopicOutlet:
         self._producer.init_transactions()
         self._waiting: list[dict[str, Any]] = []
         self._waiting_lock, self._sending_lock = threading.Lock(), threading.Lock()
-        self._broken = False
+        self._closed = False
+        self._failed = False
+        self._sending_since_s: float | None = None
+
+    @property
+    def is_stuck(self) -> bool:
+        """After a broker restart the client can wait for ever on a transaction, and it takes no time-out."""
+        since_s = self._sending_since_s
+        return since_s is not None and time.monotonic() - since_s > _STUCK_AFTER_S
 
     def send(self, outputs: Sequence[Output]) -> None:
         """Callers that wait together share one transaction."""
@@ -74,14 +84,17 @@ class TopicOutlet:
         with self._waiting_lock:
             self._waiting += records
         with self._sending_lock:
-            if self._broken:
+            if self._closed or self._failed:
                 raise StreamError("The partition's producer is closed.")
             with self._waiting_lock:
                 batch, self._waiting = self._waiting, []
-            self._broken = True
-            with _stream_errors():
+            # Should this fail, the callers whose records it took must fail too.
+            self._failed, self._sending_since_s = True, time.monotonic()
+            try:
                 self._transact(batch)
-            self._broken = False
+            except Exception as error:  # A producer closed meanwhile raises more than KafkaError.
+                raise StreamError(repr(error)) from error
+            self._failed, self._sending_since_s = False, None
 
     def _transact(self, batch: Sequence[dict[str, Any]]) -> None:
         if batch:
@@ -93,8 +106,7 @@ class TopicOutlet:
             self._producer.commit_transaction()
 
     def close(self) -> None:
-        with self._sending_lock:
-            self._broken = True
+        self._closed = True
         self._producer.close(timeout=1)
 
 
@@ -133,6 +145,8 @@ class TopicStream:
         return not self._rebalances.joining
 
     def poll(self, wanted: bool) -> list[Message]:
+        if any(outlet.is_stuck for outlet in self.outlets.values()):
+            raise StreamError(f"A transaction has not ended in {_STUCK_AFTER_S} s.")
         with _stream_errors():
             assigned = self._consumer.assignment()
             (self._consumer.resume if wanted else self._consumer.pause)(*assigned)
