@@ -49,11 +49,13 @@ class Desk:
             self._closing.set()
             for thread in threads:
                 thread.join()
-            self._send()
             self._settle()
 
     def _repeat(self, job: Callable[[], None], every_s: float) -> None:
-        while not self._closing.wait(every_s):
+        """Once more on closing, so that held actions go at once, even during a long retraining."""
+        is_last = False
+        while not is_last:
+            is_last = self._closing.wait(every_s)
             try:
                 job()
             except EXPECTED as error:
