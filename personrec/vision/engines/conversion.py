@@ -12,7 +12,7 @@ import openvino
 import skimage.data
 import torch
 from openvino.preprocess import PrePostProcessor
-from PIL import Image
+from PIL import Image, ImageEnhance, ImageFilter
 from torch import Tensor
 
 from personrec.vision.engines.int8 import mark_int8
@@ -35,7 +35,8 @@ _RECIPES: dict[Role, _Recipe] = {
     "people": _Recipe((1, -1, -1, 3), (384, 288), r"backbone\.\d+|.*\.mlp"),
     "faces": _Recipe((1, -1, -1, 3), (128, 96)),
     "face cue": _Recipe((1, 112, 112, 3), (112, 112), r"trunk\.\d+\.pointwise|project", (0.2, 0.3, 1.3)),
-    "appearance cues": _Recipe((-1, -1, 84, 3), (84, 112), r".*\.mlp", (0.2, 0.4, 0.7, 1.3)),
+    # The first block alone would account for most of the rounding error.
+    "appearance cues": _Recipe((-1, -1, 84, 3), (84, 112), r".*[1-9]\.mlp", (0.2, 0.4, 0.7, 1.3)),
 }
 # Freely licensed photos inside scikit-image's wheel, each with the place of its subject.
 _CALIBRATION = {
@@ -63,6 +64,7 @@ def convert(role: Role, weights: Path, folder: Path) -> None:
 
 
 def _examples(recipe: _Recipe) -> list[Tensor]:
+    """Crops come dim and blurred too, as those of distant people are."""
     examples = []
     for name, (across, down) in _CALIBRATION.items():
         photo = Image.open(Path(skimage.data.data_dir) / name).convert("RGB")
@@ -70,10 +72,13 @@ def _examples(recipe: _Recipe) -> list[Tensor]:
         for share in recipe.example_shares:
             reach = share * photo.height / 2
             crop = photo if share == 1 else photo.crop((x - reach, y - reach, x + reach, y + reach))
-            examples.append(
-                torch.tensor(np.asarray(crop.resize(recipe.example_size)), dtype=torch.float32)[None]
-            )
-    return examples
+            sharp = crop.resize(recipe.example_size)
+            examples.append(sharp)
+            if share != 1:
+                examples.append(
+                    ImageEnhance.Brightness(sharp.filter(ImageFilter.GaussianBlur(3))).enhance(0.6)
+                )
+    return [torch.tensor(np.asarray(example), dtype=torch.float32)[None] for example in examples]
 
 
 def _save(model: openvino.Model, folder: Path) -> None:

@@ -19,8 +19,10 @@ from personrec.vision.networks.weights import convolution
 _WEIGHT_STEPS = 63
 _INPUT_STEPS = 255
 # How far a channel's step follows its input's range rather than its weights'.
-_BALANCE = 0.8
-_HEADROOM = 1.2
+_BALANCE = 0.7
+_HEADROOM = 1.3
+# A channel that the examples left quiet may be loud in another photo: it gets this share of the mean range.
+_QUIET = 0.8
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,15 +80,15 @@ def _observe(module: nn.Module, examples: Iterable[Tensor]) -> dict[nn.Module, _
 
 
 def _balanced(layer: nn.Conv2d, seen: _Range) -> nn.Module:
-    # A channel that the examples left quiet may be loud in another photo.
-    spans = (seen.high - seen.low).clamp(min=(seen.high - seen.low).mean() / 2)
+    low = seen.low.clamp(max=seen.low.mean() * _QUIET).clamp(max=0)
+    spans = seen.high.clamp(min=seen.high.mean() * _QUIET) - low
     reach = layer.weight.abs().amax((0, 2, 3))
     steps = spans**_BALANCE / reach.clamp(min=reach.mean() / 10) ** (1 - _BALANCE)
     steps *= (spans / steps).max() * _HEADROOM / _INPUT_STEPS
-    offsets = (_INPUT_STEPS * (-seen.low / spans).clamp(0, 1)).round()
+    offsets = (_INPUT_STEPS * (-low / spans).clamp(0, 1)).round()
     rounded = _Convolution(layer, seen, steps, offsets)
     stages = nn.Sequential(_Affine(1 / steps, offsets), _Rounding(1.0), rounded)
-    if layer.kernel_size[0] > 1 and offsets.any():
+    if layer.padding != (0, 0) and offsets.any():
         # Zero is no longer step 0, so the padding has to come first.
         rounded.padding = (0, 0)
         stages.insert(0, nn.ZeroPad2d(layer.kernel_size[0] // 2))

@@ -39,13 +39,14 @@ class SFace(nn.Module):
         slope_out, offset_out = line("fc1", 2e-5)
         matrix = weights["pre_fc1_weight"]
         self.project = convolution(
-            (slope_out[:, None] * matrix * slope_in)[..., None, None],
+            (slope_out[:, None] * matrix * slope_in).view(-1, 1024, 7, 7),
             slope_out * (matrix @ offset_in + weights["pre_fc1_bias"]) + offset_out,
         )
+        self.project.padding = (0, 0)
 
     def forward(self, pixels: Tensor) -> Tensor:
         faces = (pixels.permute(0, 3, 1, 2) - 127.5) / 128
-        vectors = self.project(self.trunk(faces).flatten(1)[..., None, None]).flatten(1)
+        vectors = self.project(self.trunk(faces)).flatten(1)
         return torch.cat([vectors, _sharpness(faces[:, 1])], dim=1)
 
 

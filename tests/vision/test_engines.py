@@ -1,0 +1,114 @@
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.agreement import agreement, cosines
+from personrec.vision.engines.batched import Atlas, BatchedEngine
+from personrec.vision.extractor import Extractor
+from personrec.vision.networks.catalogue import build
+from personrec.vision.specs import SFACE, cue_versions
+from personrec.vision.views import Look, Pyramid, frame
+from tests.vision.scenes import ASTRONAUT, CAMERAMAN, COFFEE, group, hidden_face, photo, resized
+
+
+@pytest.fixture(scope="module")
+def reference(weights):
+    return BatchedEngine(weights, "cpu", half=False)
+
+
+def test_a_view_shows_the_pixels_that_its_frame_names():
+    look = Look("faces", (40, 20), frame((120, 60), (40, 20), (40, 20))[None])
+    np.testing.assert_array_equal(Pyramid(ASTRONAUT).draw(look)[0], ASTRONAUT[50:70, 100:140])
+
+
+def test_a_shrunken_view_does_not_alias():
+    stripes = np.tile(np.uint8([0, 0, 0, 200]), (512, 128))[..., None].repeat(3, axis=2)
+    view = Pyramid(stripes).draw(Look("faces", (64, 64), frame((256, 256), (512, 512), (64, 64))[None]))
+    assert (view == 50).all()
+
+
+def test_views_drawn_on_the_device_are_those_drawn_on_the_host():
+    photos = [Pyramid(pixels) for pixels in (ASTRONAUT, COFFEE, COFFEE[:3, :1])]
+    frames = np.stack([frame((200, 100), (side, side), (48, 64), 0.4) for side in (20, 150, 900)])
+    looks = [(index, Look("faces", (48, 64), frames)) for index in range(3)]
+    drawn = torch.cat(list(Atlas(photos, torch.device("cpu")).draw(looks, (48, 64))))
+    np.testing.assert_allclose(
+        drawn, np.concatenate([photos[index].draw(look) for index, look in looks]), atol=4
+    )
+
+
+def test_sface_is_the_network_in_its_file(weights, face_models):
+    face = resized(ASTRONAUT[50:190, 155:295], 112, 112)[None].astype(np.float32)
+    original = cv2.dnn.readNet(str(face_models / SFACE.file_name))
+    original.setInput(np.ascontiguousarray(face.transpose(0, 3, 1, 2)), "data")
+    ours = build("face cue", weights["face cue"])(torch.tensor(face))
+    np.testing.assert_allclose(ours[:, :128], original.forward(), atol=1e-3)
+
+
+def assert_agree(report):
+    assert report.cosines.keys() == cue_versions("all").keys()
+    assert {name: low for name, values in report.cosines.items() if (low := values.min()) < 0.99} == {}
+    assert np.mean(report.overlaps > 0.7) >= 0.9
+
+
+def test_openvino_agrees_with_torch(extractor, reference):
+    photos = [photo(pixels) for pixels in (ASTRONAUT[:, ::-1], CAMERAMAN[:, ::-1], hidden_face())]
+    assert_agree(agreement(extractor.engine, reference, photos))
+
+
+def test_openvino_agrees_with_torch_on_photos_that_it_was_not_calibrated_on(
+    extractor, reference, shared_photos
+):
+    paths = [
+        path
+        for name in ("actors", "profiles", "street")
+        for path in sorted((shared_photos / name).glob("*.jpg"))[:4]
+    ]
+    assert_agree(
+        agreement(extractor.engine, reference, [extractor.decode(path.read_bytes()) for path in paths])
+    )
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="It needs a GPU.")
+def test_cuda_agrees_with_the_cpu(weights, reference):
+    assert_agree(agreement(BatchedEngine(weights, "cuda", half=True), reference, [photo(ASTRONAUT)]))
+
+
+def test_every_network_survives_half_precision(weights, reference):
+    """Views are small, as half precision is slow on a CPU."""
+    sizes = {"people": (64, 64), "faces": (64, 64), "face cue": (112, 112), "appearance cues": (84, 56)}
+    looks = [(0, Look(role, size, frame((225, 120), (140, 140), size)[None])) for role, size in sizes.items()]
+    engines = (BatchedEngine(weights, "cpu", half=True), reference)
+    for half, single in zip(*(engine.bind([Pyramid(ASTRONAUT)])(looks) for engine in engines), strict=True):
+        assert cosines(half.reshape(1, -1), single.reshape(1, -1)) > 0.999
+
+
+def test_the_batched_engine_keeps_photos_apart(reference, cache_dir):
+    batched = Extractor("all", cache_dir=cache_dir, engine=reference)
+    photos = [photo(pixels) for pixels in (ASTRONAUT, COFFEE, CAMERAMAN, group(1, 3, 200, size=(640, 400)))]
+    for one, together in zip(photos, batched.extract(photos), strict=True):
+        (alone,) = batched.extract([one])
+        np.testing.assert_allclose(alone.xyxy, together.xyxy, atol=1e-3)
+        for name, vectors in alone.cues.items():
+            assert (cosines(vectors, together.cues[name])[vectors.any(axis=1)] > 0.999).all()
+
+
+def test_the_gpu_script_imports_without_what_gpu_machines_lack():
+    lacking = [
+        "ray",
+        "kafka",
+        "faiss",
+        "openvino",
+        "pydantic",
+        "obstore",
+        "pi_heif",
+        "onnx",
+        "skimage",
+        "huggingface_hub",
+    ]
+    script = f"import sys; sys.modules.update(dict.fromkeys({lacking})); import benchmarks.gpu"
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,0 +1,48 @@
+import numpy as np
+
+from personrec.vision.faces import MAX_PEOPLE, Face
+from personrec.vision.people import join, share_shown
+
+UPRIGHT = np.array([[-0.2, -0.1], [0.2, -0.1], [0, 0.1], [-0.15, 0.3], [0.15, 0.3]], dtype=np.float32)
+
+
+def face(x, y, height):
+    centre = np.array([x, y], dtype=np.float32)
+    return Face(centre, 0.8 * height, height, centre + UPRIGHT * height, 0.9)
+
+
+def joined(faces, bodies, scores):
+    return join(faces, np.array(bodies, dtype=np.float32).reshape(-1, 4), np.array(scores, dtype=np.float32))
+
+
+def test_a_child_in_arms_keeps_its_own_body():
+    adult, child = face(200, 50, 60), face(240, 190, 40)
+    people = joined([child, adult], [[190, 160, 290, 380], [100, 0, 300, 600]], [0.9, 0.99])
+    assert [(person.face is adult, person.body[3]) for person in people] == [(True, 600), (False, 380)]
+
+
+def test_a_distant_face_is_not_given_to_a_near_back():
+    back, distant = joined([face(200, 30, 12)], [[100, 0, 300, 600]], [0.99])
+    assert back.face is None
+    assert distant.body_score == 0
+
+
+def test_a_doubtful_body_counts_only_with_a_face():
+    assert joined([], [[100, 0, 300, 600]], [0.4]) == []
+    (person,) = joined([face(200, 50, 60)], [[100, 0, 300, 600]], [0.4])
+    assert person.body.tolist() == [100, 0, 300, 600]
+
+
+def test_one_person_reported_twice_is_one_person():
+    assert len(joined([face(200, 50, 70)], [[100, 0, 300, 600], [120, 0, 290, 450]], [0.99, 0.8])) == 1
+
+
+def test_the_largest_people_are_kept():
+    people = joined([face(300 * index, 50, 20 + index) for index in range(MAX_PEOPLE + 5)], [], [])
+    assert [person.face.height for person in people] == list(range(24 + MAX_PEOPLE, 24, -1))
+
+
+def test_only_the_photo_s_edge_cuts_a_body_short():
+    (person,) = joined([face(200, 50, 60)], [[100, 0, 300, 270]], [0.99])
+    assert share_shown(person, person.body, 400, 270) == 0.5
+    assert share_shown(person, person.body, 400, 400) == 1
