@@ -86,8 +86,7 @@ def test_events_are_keyed_by_user_and_a_stop_leaves_nothing_to_repeat(kafka, top
         bridge.feed(uploads(range(20, 3000)))
         assert bridge.stop() == 0
         sent = bridge.committed() - 2
-        eventually(lambda: len(bridge.events.all()) >= sent)
-        assert len(bridge.events.all(500)) == sent
+        assert len(bridge.events.all()) == sent
         for record in bridge.events.all():
             assert record.key.decode() == json.loads(record.value)["data"]["user_id"]
             assert record.partition == (murmur2(record.key) & 0x7FFFFFFF) % 3
