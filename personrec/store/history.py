@@ -2,14 +2,17 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
+from typing import TypeVar
 
 from personrec.library.state import State, Verdict
 from personrec.store.blobs import Blobs
 from personrec.store.commit_file import Commit, UnreadableStoreError, damaged, decode, encode
 
+Value = TypeVar("Value")
 _COMMIT_NAME = re.compile(r"(\d{12})\.parquet")
 # A file is folded into the next commit once the files after it are this many times its size.
 _TIER_RATIO = 3
@@ -41,15 +44,8 @@ class History:
         return max(self._revisions(), default=0)
 
     def load(self) -> State:
-        while True:
-            head = self.head()
-            try:
-                chain = list(self._chain(head))[::-1]
-                break
-            except UnreadableStoreError:
-                if self.head() == head:  # Otherwise a compaction removed a file while we read.
-                    raise
-        state = State(head)
+        chain = self._read_chain(lambda newest_first: [*newest_first][::-1])
+        state = State(chain[-1][0].last if chain else 0)
         self.segments = [segment for segment, _ in chain]
         while chain:
             segment, commit = chain.pop(0)
@@ -59,7 +55,13 @@ class History:
 
     def owner(self) -> str | None:
         """The user's id, unless nothing but the marker is left."""
-        return self.load().user.user_id
+
+        def newest(chain: Iterator[tuple[Segment, Commit]]) -> str | None:
+            # The user's row, if a commit has it, is its first.
+            firsts = (row for _, commit in chain for row in islice(commit.rows(), 1))
+            return next((row.user_id for table, _, row in firsts if table == "user"), None)
+
+        return self._read_chain(newest)
 
     def salvage(self) -> State:
         """For erasing a damaged history: a tombstone for each photo that any readable file mentions."""
@@ -119,6 +121,15 @@ class History:
     def _covers(self, later: int, revision: int) -> bool:
         content = self._blobs.get(self._path(later))
         return content is None or decode(content, self._path(later)).first <= revision
+
+    def _read_chain(self, read: Callable[[Iterator[tuple[Segment, Commit]]], Value]) -> Value:
+        while True:
+            head = self.head()
+            try:
+                return read(self._chain(head))
+            except UnreadableStoreError:
+                if self.head() == head:  # Otherwise a compaction removed a file while we read.
+                    raise
 
     def _chain(self, revision: int) -> Iterator[tuple[Segment, Commit]]:
         while revision:

@@ -103,7 +103,7 @@ def test_an_upgrade_switches_in_one_commit_and_keeps_ids_and_feedback(tmp_path):
         upload("b", "anna"),
         upload("c", "ben"),
         upload("lost", "cleo"),
-        upload("d", "anna"),
+        upload("d", "ben"),
     )
     old.send(
         tag("a", "Anna"),
@@ -116,6 +116,7 @@ def test_an_upgrade_switches_in_one_commit_and_keeps_ids_and_feedback(tmp_path):
         old.names(),
         {key: [p.instance_id for p in record.people] for key, record in old.records.items()},
     )
+    facts = dict(old.state().facts)
     new = World(tmp_path)
     new.camera.missing.add("cleo")
     seen_meanwhile = []
@@ -129,7 +130,8 @@ def test_an_upgrade_switches_in_one_commit_and_keeps_ids_and_feedback(tmp_path):
     assert seen_meanwhile == [{"face": "0"}] * 5
     assert old.state().user.cue_versions == old.state().cues["a"].header.cue_versions == ALL_CUES
     assert (old.names(), {key: [p.instance_id for p in r.people] for key, r in old.records.items()}) == before
-    assert before[0] == {"a": "Anna Ben", "b": "Anna?", "c": "Ben?", "d": "?", "lost": "Cleo"}
+    assert before[0] == {"a": "Anna Ben", "b": "Anna?", "c": "Ben?", "d": "Ben?", "lost": "Cleo"}
+    assert dict(old.state().facts) == facts
 
 
 def test_an_interrupted_upgrade_does_not_read_a_photo_twice(tmp_path):

@@ -108,6 +108,7 @@ def test_a_store_of_format_1_opens_whole_and_takes_new_events(tmp_path):
     assert {record.photo_id: record.model_dump(mode="json") for record in records} == expected["records"]
     assert {name: len(table) for name, table in state.tables.items()} == expected["rows"]
     assert state.cues["a"].instances.cues["face"][0].tolist() == expected["a_face"]
+    assert [world.store.history(user).owner() for user in (USER, "erased")] == [USER, None]
     assert world.store.choices().consent == "assumed"
     world.send(
         event("photo.restored", 99, photo_id="trashed"),

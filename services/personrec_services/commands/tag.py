@@ -65,9 +65,8 @@ def tag(
 
     typer.echo("\n".join(report(library)))
     program = os.environ.get("PERSONREC_PROGRAM", "personrec")
-    review = shlex.join(
-        ["review", "--store", location, *(f"--photo-root={path}" for path in (folder, known) if path)]
-    )
+    places = [("store", location), ("photo-root", folder), ("photo-root", known), ("models", settings.models)]
+    review = shlex.join(["review", *(f"--{option}={path}" for option, path in places if path)])
     typer.echo(f"\nTo see the photos, and name or correct people:\n  {program} {review}")
     if is_sample:
         typer.echo("For a folder of your own, with a few photos of each person in KNOWN/<name>/:")
