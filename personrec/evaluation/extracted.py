@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -12,7 +13,6 @@ import numpy as np
 
 from personrec.errors import InputError
 from personrec.evaluation import features
-from personrec.evaluation.labels import Label
 from personrec.evaluation.paper import regions
 from personrec.photos.decode import decode
 from personrec.photos.photo import Photo
@@ -21,8 +21,8 @@ from personrec.vision.extractor import Device, Extractor
 from personrec.vision.geometry import area, pick
 from personrec.vision.instances import Box, CueSet, Floats, Hint, Instances
 
-Progress = Callable[[Iterable[Instances], int, str], Iterable[Instances]]
-"""Passes on the results, given with their number and a title."""
+Progress = Callable[[Iterable[None], int, str], Iterable[None]]
+"""Passes on the steps of some work, given with their number and a title."""
 
 _THUMBNAIL = (32, 32)
 _WHOLE_PHOTO = Hint((0, 0, 1, 1), "head")
@@ -107,30 +107,31 @@ class Extracted:
         hints: Mapping[str, Sequence[Hint]],
         compute: Callable[[str, Photo], Instances],
     ) -> dict[str, Instances]:
+        kind = _Kind(title, self.cue_set)
         paths = {
-            file: features.cache_path(
-                root,
-                [file],
-                [Label(title, self.cue_set, h.xyxy, h.part, "tag") for h in each]
-                + [Label(title, self.cue_set, (0, 0, 0, 0), "head", "tag")],
-                self._cache_dir,
-            )
+            file: features.cache_path(root, [file], [*each, kind], self._cache_dir)  # type: ignore[list-item]
             for file, each in hints.items()
         }
+
+        def fill(file: str) -> None:
+            photo = self._extractor.decode((root / file).read_bytes())
+            features.save({file: compute(file, photo)}, paths[file])
+
         if missing := [file for file, path in paths.items() if not path.exists()]:
-            extractor = self._extractor
-            with ThreadPoolExecutor(extractor.concurrency) as threads:
-                results = threads.map(
-                    lambda file: compute(file, extractor.decode((root / file).read_bytes())), missing
-                )
+            # One photo alone first: OpenVINO can deadlock when two threads make its first call at once.
+            fill(missing.pop())
+            with ThreadPoolExecutor(self._extractor.concurrency) as threads:
                 try:
-                    for instances, file in zip(
-                        self._progress(results, len(missing), title), missing, strict=True
-                    ):
-                        features.save({file: instances}, paths[file])
+                    list(self._progress(threads.map(fill, missing), len(missing), title))
                 finally:
                     threads.shutdown(cancel_futures=True)
         return {file: features._load([file], path)[file] for file, path in paths.items()}
+
+
+@dataclass
+class _Kind:
+    title: str
+    cue_set: CueSet
 
 
 def _glance(content: bytes) -> Glance:

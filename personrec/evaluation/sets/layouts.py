@@ -1,6 +1,5 @@
 """Telling which layout a path holds, and reading it."""
 
-from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from personrec.errors import SetupError
@@ -9,7 +8,7 @@ from personrec.evaluation.labels import Label, read_labels
 from personrec.evaluation.sets.labelled import LabelledSet, photos_below
 from personrec.evaluation.sets.pair_files import PairList, read_pairs
 from personrec.evaluation.sets.pipa import read_pipa
-from personrec.evaluation.sets.tables import read_text, read_words, same_spelling
+from personrec.evaluation.sets.tables import read_words, same_spelling
 
 _PAIR_FILES = ("pairs.txt", "pairsDevTest.txt", "pairs*.txt")
 _PIPA_COLUMNS = 8
@@ -36,9 +35,8 @@ def open_set(path: Path, photos: Path | None, extracted: Extracted) -> LabelledS
 
 
 def _is_labels(path: Path) -> bool:
-    return any({"file", "person"} <= set(map(str.lower, words)) for _, words in read_words(path)) or (
-        "label" in path.stem.lower() and bool(read_text(path))
-    )
+    headers = ({word.lower() for word in words} for _, words in read_words(path))
+    return "label" in path.stem.lower() or any({"file", "person"} & each and "x1" in each for each in headers)
 
 
 def _is_pipa(path: Path) -> bool:
@@ -63,7 +61,7 @@ def _from_folders(folder: Path, extracted: Extracted) -> LabelledSet:
         Label(file, same_spelling(file.partition("/")[0]), head.xyxy, head.part, "probe")
         for file, head in extracted.main_heads(folder, list(readable)).items()
     ]
-    return replace(LabelledSet(folder, list(readable), labels, _subfolders(files, depth=1)), notes=notes)
+    return LabelledSet(folder, list(readable), labels, _subfolders(files, depth=1), notes=notes)
 
 
 def _subfolders(files: list[str], depth: int) -> dict[str, str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from personrec.errors import SetupError
 
 _SEPARATORS = ",;\t|"
+_BLANKS = frozenset({"NA", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "\\N"})
 
 
 def read_text(path: Path) -> str:
@@ -68,7 +69,10 @@ def _rows(text: str, separator: str, skipped: int, path: Path) -> Iterator[tuple
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
-            yield skipped + reader.line_num, [cell.strip() for cell in cells]
+            yield (
+                skipped + reader.line_num,
+                ["" if cell.strip() in _BLANKS else cell.strip() for cell in cells],
+            )
     except csv.Error as error:
         raise SetupError(f"Line {skipped + reader.line_num} of {path} is not CSV: {error}.") from None
 
