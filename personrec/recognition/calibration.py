@@ -57,9 +57,9 @@ def committed(cue_set: CueSet) -> Calibration:
 def threshold_for(target_precision: float) -> float:
     """The lowest confidence that is suggested.
 
-    Most suggestions are far surer than the threshold, so the last one let in may be about twelve times
+    Most suggestions are far surer than the threshold, so the last one let in may be over ten times
     likelier to be wrong than they are on average.
     """
     if not 0.5 <= target_precision < 1:
         raise ValueError(f"The target precision must be at least 0.5 and under 1, not {target_precision}.")
-    return max(0.5, target_precision**12)
+    return max(0.5, target_precision**15)

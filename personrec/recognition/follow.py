@@ -8,7 +8,7 @@ from personrec.vision.instances import Instances
 
 SAME_FACE = 0.6
 OTHER_FACE = 0.3
-SAME_APPEARANCE = 0.6
+SAME_APPEARANCE = 0.65
 MARGIN = 0.1
 
 

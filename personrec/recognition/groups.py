@@ -7,9 +7,11 @@ from hashlib import blake2b
 
 import numpy as np
 
+from personrec.recognition.calibration import Weights
 from personrec.recognition.clusters import Clusters
-from personrec.recognition.gallery import Gallery
-from personrec.recognition.links import Link, surest_first
+from personrec.recognition.faces import FaceIndex
+from personrec.recognition.gallery import Gallery, as_rows
+from personrec.recognition.links import NEIGHBOURS, Link, face_links, surest_first
 from personrec.recognition.sheet import Sheet
 
 GROUP_LOG_ODDS = 2.0
@@ -22,16 +24,13 @@ def find_groups(gallery: Gallery, sheet: Sheet, links: Iterable[Link]) -> list[l
     """The groups that these links make or enlarge, as instance ids. The sheet's groups stay whole."""
     entries = gallery.entries
     clusters = Clusters(gallery)
-    sure = [link for link in links if link.log_odds >= GROUP_LOG_ODDS]
-    unnamed = {
-        row
-        for row in {link.row for link in sure} | {link.other for link in sure}
-        if entries[row].feedback.tag is None and sheet[entries[row].instance_id].person_id is None
-    }
-    for group_id in {sheet[entries[row].instance_id].group_id for row in unnamed}:
+    sure = _among_unnamed(gallery, sheet, links)
+    for group_id in {
+        sheet[entries[row].instance_id].group_id for link in sure for row in (link.row, link.other)
+    }:
         if group_id is not None:
             clusters.found(gallery.row_of[member] for member in sheet.members[group_id])
-    for link in surest_first(link for link in sure if link.row in unnamed and link.other in unnamed):
+    for link in surest_first(sure):
         first, second = clusters[link.row], clusters[link.other]
         if first is not second and first.fits(second):
             clusters.join(first, second)
@@ -40,6 +39,26 @@ def find_groups(gallery: Gallery, sheet: Sheet, links: Iterable[Link]) -> list[l
         for each in clusters.all()
         if recurs(gallery, each.rows)
     ]
+
+
+def settle_groups(gallery: Gallery, sheet: Sheet, links: Iterable[Link], weights: Weights) -> list[list[str]]:
+    """All groups, for a sheet that has none yet.
+
+    A face's nearest neighbours may all come from its own occasion. So the groups' most typical faces are
+    then compared with each other, until no more join.
+    """
+    sure = _among_unnamed(gallery, sheet, links)
+    groups = find_groups(gallery, sheet, sure)
+    while "face" in gallery.cue_names:
+        typical = as_rows(row for members in groups if (row := _typical_face(gallery, members)) is not None)
+        index = FaceIndex(approximate=True)
+        index.add(typical, gallery.faces[typical])
+        sure += face_links(gallery, typical, index, NEIGHBOURS, weights)
+        joined = find_groups(gallery, sheet, sure)
+        if len(joined) >= len(groups):
+            break
+        groups = joined
+    return groups
 
 
 def recurs(gallery: Gallery, rows: Sequence[int]) -> bool:
@@ -77,6 +96,24 @@ def set_group(sheet: Sheet, instance_ids: Iterable[str], group_id: str | None) -
     for member in moved:
         sheet[member] = replace(sheet[member], group_id=group_id)
     return moved
+
+
+def _among_unnamed(gallery: Gallery, sheet: Sheet, links: Iterable[Link]) -> list[Link]:
+    sure = [link for link in links if link.log_odds >= GROUP_LOG_ODDS]
+    ends = ((row, gallery.entries[row]) for row in {end for link in sure for end in (link.row, link.other)})
+    unnamed = {
+        row
+        for row, entry in ends
+        if entry.feedback.tag is None and sheet[entry.instance_id].person_id is None
+    }
+    return [link for link in sure if link.row in unnamed and link.other in unnamed]
+
+
+def _typical_face(gallery: Gallery, members: Iterable[str]) -> int | None:
+    rows = as_rows(gallery.row_of[member] for member in members)
+    trust, faces = gallery.columns["face_trust"][rows], gallery.faces[rows]
+    typical = trust * (faces @ (trust @ faces))
+    return int(rows[typical.argmax()]) if typical.max() > 0 else None
 
 
 def _new_id(seed: str, instance_id: str) -> str:

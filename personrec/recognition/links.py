@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from personrec.recognition.calibration import Calibration, Weights, log_odds
-from personrec.recognition.faces import Rows
+from personrec.recognition.faces import FaceIndex, Rows
 from personrec.recognition.gallery import NO_FEEDBACK, Gallery, as_rows
 from personrec.recognition.occasions import OCCASION_S
 from personrec.recognition.pairs import Mask, Window, face_features
@@ -21,6 +21,9 @@ WEAK_LOG_ODDS = -3.0
 SMALL_LIBRARY = 1000
 OCCASION_REACH = 96
 BLOCK = 96
+FACE_BATCH = 1024
+UNSEEN_RIVALS = 1.0
+"""Log-odds added to the best rival, which stands for others who are not known to be somebody else."""
 UNIFORM_LOG_ODDS = 3.0
 """Where somebody else's clothes match this well, the clothes are shared."""
 UNIFORM_PENALTY = 2.0
@@ -42,10 +45,9 @@ def find_links(
     gallery: Gallery, rows: Rows, calibration: Calibration, neighbours: int = NEIGHBOURS
 ) -> list[Link]:
     """The links from these rows. A pair may have two: one by face alone, and one within an occasion."""
-    links: list[Link] = []
     faced = rows[gallery.columns["face_trust"][rows] > 0]
-    for start in range(0, len(faced), 1024):
-        links += _face_links(gallery, faced[start : start + 1024], calibration.face, neighbours)
+    links = list(face_links(gallery, faced, gallery.face_index, neighbours + 1, calibration.face))
+    links += face_links(gallery, faced, gallery.example_index, EXAMPLES, calibration.face)
     wanted = set(rows.tolist())
     for window in windows(gallery, rows, calibration.face):
         found = _occasion_links(gallery, window, calibration.occasion, neighbours)
@@ -80,24 +82,25 @@ def _blocks(gallery: Gallery, rows: Rows) -> Iterator[list[int]]:
         yield block
 
 
-def _face_links(gallery: Gallery, rows: Rows, weights: Weights, neighbours: int) -> Iterator[Link]:
-    faces, first = gallery.faces[rows], gallery.columns[rows, None]
-    for index, count in ((gallery.face_index, neighbours + 1), (gallery.example_index, EXAMPLES)):
-        if len(index):
-            near = index.nearest(faces, count)
-            second = gallery.columns[near]
-            odds = log_odds(
-                weights, face_features(first, second, np.einsum("id,ikd->ik", faces, gallery.faces[near]))
-            )
-            # The more faces were searched, the likelier a resemblance by chance.
-            odds -= np.log(max(1, len(index) / SMALL_LIBRARY))
-            i, k = np.nonzero(
-                _worth_keeping(np.where((first["photo"] != second["photo"]) & (near >= 0), odds, -np.inf))
-            )
-            for value, row, other in zip(
-                odds[i, k].tolist(), rows[i].tolist(), near[i, k].tolist(), strict=True
-            ):
-                yield Link(value, row, other, True, False)
+def face_links(
+    gallery: Gallery, rows: Rows, index: FaceIndex, count: int, weights: Weights
+) -> Iterator[Link]:
+    """From rows with a usable face to their nearest in an index."""
+    for start in range(0, len(rows) if len(index) else 0, FACE_BATCH):
+        batch = rows[start : start + FACE_BATCH]
+        faces = gallery.faces[batch]
+        near = index.nearest(faces, count)
+        first, second = gallery.columns[batch, None], gallery.columns[near]
+        similarity = np.einsum("id,ikd->ik", faces, gallery.faces[near])
+        odds = log_odds(weights, face_features(first, second, similarity))
+        # The more faces were searched, the likelier a resemblance by chance.
+        odds -= np.log(max(1, len(index) / SMALL_LIBRARY))
+        odds[(first["photo"] == second["photo"]) | (near < 0)] = -np.inf
+        i, k = np.nonzero(_worth_keeping(odds))
+        for value, row, other in zip(
+            odds[i, k].tolist(), batch[i].tolist(), near[i, k].tolist(), strict=True
+        ):
+            yield Link(value, row, other, True, False)
 
 
 def _occasion_links(gallery: Gallery, window: Window, weights: Weights, neighbours: int) -> Iterator[Link]:
@@ -115,7 +118,7 @@ def _occasion_links(gallery: Gallery, window: Window, weights: Weights, neighbou
     twin = np.minimum(_most(looks[i], window.different[k] | window.different[window.own[i]]), looks[i, k])
     lead = (
         odds[i, k]
-        - np.logaddexp(0, np.maximum(*rivals))
+        - np.logaddexp(0, np.maximum(*rivals) + UNSEEN_RIVALS)
         - UNIFORM_PENALTY * np.maximum(twin - UNIFORM_LOG_ODDS, 0)
     )
 

@@ -38,8 +38,8 @@ def name_rows(
     if not gallery.tags or not links:
         return answers
     proposals = propose(gallery, rows, links, sheet, classifier)
-    odds = np.minimum(log_odds(calibration.name, proposals.features), proposals.ceiling).clip(max=CERTAIN)
-    chances: list[float] = expit(odds.astype(np.float64)).tolist()
+    odds = np.minimum(log_odds(calibration.name, proposals.features) + proposals.company, proposals.ceiling)
+    chances: list[float] = expit(odds.clip(max=CERTAIN).astype(np.float64)).tolist()
     by_photo = defaultdict(list)
     for number, row in enumerate(proposals.rows):
         if chances[number] >= MIN_OFFERED:
@@ -74,7 +74,7 @@ def name_rows(
                 proposals.claims[number].person_id,
                 chances[number],
                 alternatives=_likeliest(offers, 1 - chances[number]),
-                evidence=_evidence(link, proposals.features["company"][number] > 0),
+                evidence=_evidence(link, proposals.company[number] > 0),
                 witness_id=entries[link.other].instance_id,
             )
     return answers

@@ -21,6 +21,8 @@ from personrec.vision.instances import Floats
 NEUTRAL_SCORE = 0.3
 """A classifier score that says nothing either way."""
 SURE_COMPANY = 2.0
+MAX_COMPANY_LOG_ODDS = 1.0
+"""Not fitted: in video the same people always pass together, so a fit would trust company far too much."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +32,8 @@ class Proposals:
     rows: list[int]
     claims: list[Claim]
     features: Features
+    company: Floats
+    """Prior log-odds from being tagged, elsewhere, with the others in this photo."""
     ceiling: Floats
     """The most log-odds allowed: the lead over the best other name, and none where the face contradicts."""
     known: Mapping[int, Claim]
@@ -66,9 +70,10 @@ def propose(
         "direct": np.minimum(straight, CERTAIN),
         "rival": np.logaddexp(0, np.minimum(rivals, CERTAIN)),
         "classifier": scores,
-        "company": companies / (companies + 4),
     }
-    return Proposals(proposed_rows, proposed, features, np.where(contradicted, -inf, chain - rivals), known)
+    prior = MAX_COMPANY_LOG_ODDS * companies / (companies + 4)
+    ceiling = np.where(contradicted, -inf, chain - rivals)
+    return Proposals(proposed_rows, proposed, features, prior, ceiling, known)
 
 
 def _face_scores(

@@ -12,7 +12,7 @@ from personrec.recognition.answers import Answer, Feedback, Subject
 from personrec.recognition.calibration import Calibration
 from personrec.recognition.classifier import Classifier, fit_classifier
 from personrec.recognition.gallery import Gallery, as_rows
-from personrec.recognition.groups import find_groups
+from personrec.recognition.groups import settle_groups
 from personrec.recognition.links import find_links
 from personrec.recognition.naming import name_rows
 from personrec.recognition.sheet import NO_ANSWER, Sheet
@@ -59,7 +59,7 @@ def retrain(snapshot: Snapshot) -> Retrained:
     return Retrained(
         classifier,
         {instance_id: answer for instance_id, answer in answers.items() if answer != NO_ANSWER},
-        find_groups(gallery, sheet, links),
+        settle_groups(gallery, sheet, links, snapshot.calibration.face),
         {photo_id: basis_of(gallery, photo_id) for photo_id in gallery.subjects},
     )
 
@@ -87,7 +87,8 @@ def basis_of(gallery: Gallery, photo_id: str) -> Basis:
 
 def withdrawn(old: Feedback, new: Feedback | None) -> bool:
     """Whether something that was said no longer stands. `new` is None for an instance that is gone."""
-    new = new or Feedback()
+    if new is None or new.ignored > old.ignored:
+        new = Feedback()
     return old.tag not in (None, new.tag) or not old.rejected <= new.rejected or old.ignored > new.ignored
 
 

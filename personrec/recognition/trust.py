@@ -11,16 +11,18 @@ from personrec.vision.instances import TRAITS, Floats
 
 MIN_FACE_PX = 24
 CLEAR_FACE_PX = 80
-MIN_SHARPNESS = 0.05
+MIN_SHARPNESS = 0.1
+CLEAR_SHARPNESS = 0.4
 ECHO_OVERLAP = 0.7
 ECHO_LIKENESS = 0.6
 
 
 def face_trust(traits: Floats) -> Floats:
     """From 0 to 1, and 0 for a tiny or blurred face: such faces resemble anybody."""
-    face_px = np.minimum(np.maximum(traits[:, TRAITS.index("face_px")], MIN_FACE_PX), CLEAR_FACE_PX)
-    size = np.log(face_px / MIN_FACE_PX) / log(CLEAR_FACE_PX / MIN_FACE_PX)
-    return np.asarray(size * (traits[:, TRAITS.index("face_sharpness")] >= MIN_SHARPNESS), dtype=np.float32)
+    face_px, sharpness = traits[:, TRAITS.index("face_px")], traits[:, TRAITS.index("face_sharpness")]
+    large = np.log(np.maximum(face_px, 1) / MIN_FACE_PX) / log(CLEAR_FACE_PX / MIN_FACE_PX)
+    sharp = (sharpness - MIN_SHARPNESS) / (CLEAR_SHARPNESS - MIN_SHARPNESS)
+    return np.asarray(np.minimum(large, sharp).clip(0, 1), dtype=np.float32)
 
 
 def echoes(subject: Subject) -> set[int]:

@@ -65,3 +65,14 @@ def test_two_people_of_one_photo_are_never_one_group(album):
     for number in range(4):
         album.add(f"p{number}", Seen({"twins": 1, "anna": 0.5}), Seen({"twins": 1, "bea": 0.5}))
     assert all(album.group(photo_id, 0) != album.group(photo_id, 1) for photo_id in album.answers)
+
+
+def test_many_photos_of_each_day_do_not_keep_the_days_apart():
+    days = Album()
+    for day in range(3):
+        for number in range(16):
+            days.add(f"{day} {number}", Seen({"anna": 1, f"light {day}": 0.6}))
+    album = Album()
+    album.put(days.subjects)
+    album.settle()
+    assert {album.group(photo_id) for photo_id in album.answers} == {album.group("0 0")} != {None}
