@@ -51,7 +51,7 @@ def people_found(extractor: Extractor, folder: Path) -> Found:
         rows, columns = linear_sum_assignment(overlaps * (overlaps >= 0.5), maximize=True)
         matched = np.isin(np.arange(len(boxes)), rows[overlaps[rows, columns] >= 0.5])
         hits.extend(matched[boxes[:, 3] - boxes[:, 1] > 0.2])
-    return Found(sum(hits) / len(hits), len(hits), sum(alarms) / max(len(alarms), 1))
+    return Found(float(np.mean(hits)), len(hits), sum(alarms) / max(len(alarms), 1))
 
 
 def verification(extractor: Extractor, folder: Path) -> Verification:

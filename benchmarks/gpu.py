@@ -8,9 +8,11 @@
 
 import argparse
 import multiprocessing
+import os
 import re
 import time
 from collections import defaultdict
+from itertools import cycle, islice
 from multiprocessing.synchronize import Barrier
 from pathlib import Path
 
@@ -40,7 +42,7 @@ def pack(folder: Path, photos: Path, models: Path | None) -> None:
         for name, tensor in read_weights(fetch_weights(spec, models, user_cache_path("personrec"))).items()
         if not _UNUSED_LAYERS.search(name)
     }
-    for index, data in enumerate(read_set(photos, 64)):
+    for index, data in enumerate(read_set(photos, BatchedEngine.batch_size)):
         tensors[f"photos/{index}"] = torch.frombuffer(bytearray(data), dtype=torch.uint8)
     pieces: list[Weights] = [{}]
     for name, tensor in tensors.items():
@@ -67,7 +69,7 @@ def unpack(folder: Path) -> tuple[dict[str, Weights], list[bytes]]:
 
 def run(options: argparse.Namespace) -> None:
     weights, photos = unpack(options.folder)
-    photos = photos[: options.batch]
+    photos = list(islice(cycle(photos), options.batch))
     extractor = _extractor(weights, options.device)
     decoded = [extractor.decode(data) for data in photos]
     report = agreement(extractor.engine, BatchedEngine(weights, "cpu", half=False), decoded[:24])
@@ -120,7 +122,7 @@ def _work(options: argparse.Namespace, barrier: Barrier) -> None:
     weights, photos = unpack(options.folder)
     extractor = _extractor(weights, options.device)
     for rounds in (extractor.concurrency, options.rounds):
-        batches = [photos[: options.batch]] * rounds
+        batches = [list(islice(cycle(photos), options.batch))] * rounds
         seconds(
             lambda batch: extractor.extract([extractor.decode(data) for data in batch]),
             batches,
@@ -153,14 +155,12 @@ def main() -> None:
     parser.add_argument("step", choices=["pack", "run"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--photos", type=Path, default=Path("../shared/photos/everyday"), help="to pack")
-    parser.add_argument("--models", type=Path)
+    parser.add_argument("--models", type=Path, default=os.environ.get("PERSONREC_MODELS"))
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="cpu rehearses the script")
     parser.add_argument(
         "--processes", type=int, nargs="+", default=sorted({1, max(1, cpu_count() // 2), cpu_count()})
     )
-    parser.add_argument(
-        "--batch", type=int, choices=range(1, 65), default=BatchedEngine.batch_size, metavar="1..64"
-    )
+    parser.add_argument("--batch", type=int, default=BatchedEngine.batch_size, help="photos in a call")
     parser.add_argument("--rounds", type=int, default=20)
     options = parser.parse_args()
     if options.step == "pack":

@@ -11,13 +11,13 @@ from personrec.vision.instances import Floats
 from personrec.vision.views import Look, Task, frame, mirror, to_photo
 
 MAX_PEOPLE = 100
+SMALL_VIEW = (128, 128)
 
-CLEAR_FACE_PX = 48
+CLEAR_FACE_PX = 72
 """From this height, a face repays a second look."""
 
 _SEARCH_AREA_PX = 512 * 384
 _GLANCE_AREA_PX = 192 * 144
-_SMALL_VIEW = (128, 128)
 _CLOSE_FACE_PX = 80
 _SMALL_FACE_PX = 14
 _CANDIDATE_SCORE = 0.5
@@ -61,13 +61,14 @@ def find_faces(width: int, height: int) -> Task[list[Face]]:
     # A face that fills the frame is only seen from further back.
     wide = _square(np.array([width / 2, height / 2]), 1.4 * max(width, height))
     faces = yield from _search(
-        [_whole(width, height, _SEARCH_AREA_PX), Look("faces", _SMALL_VIEW, wide[None])]
+        [_whole(width, height, _SEARCH_AREA_PX), Look("faces", SMALL_VIEW, wide[None])]
     )
 
     roll = 0.0
     best = max((face.score for face in faces), default=0.0)
-    if best < _SURE_SCORE:
-        glances = [_whole(width, height, _GLANCE_AREA_PX, turns * _QUARTER) for turns in (1, 2, 3)]
+    upright = sum(face.score >= _TURNED_SCORE and not face.quarter_turns for face in faces)
+    if best < _SURE_SCORE and upright < 2:
+        glances = [_whole(width, height, _GLANCE_AREA_PX, turns * _QUARTER) for turns in (1, 3, 2)]
         turned = [face for face in (yield from _search(glances)) if face.quarter_turns]
         turned = [face for face in turned if face.score >= max(_TURNED_SCORE, best + 0.02)]
         if turned:
@@ -87,7 +88,7 @@ def find_faces(width: int, height: int) -> Task[list[Face]]:
 def face_within(xyxy: Floats, known: list[Face]) -> Task[Face | None]:
     """The surest face whose centre is in the box, other than those known."""
     view_frame = _square((xyxy[:2] + xyxy[2:]) / 2, 1.6 * max(float((xyxy[2:] - xyxy[:2]).max()), 1.0))
-    faces = yield from _search([Look("faces", _SMALL_VIEW, view_frame[None])], known)
+    faces = yield from _search([Look("faces", SMALL_VIEW, view_frame[None])], known)
     return next(
         (face for face in faces if (xyxy[:2] <= face.centre).all() and (face.centre <= xyxy[2:]).all()), None
     )
@@ -129,13 +130,13 @@ def _distinct(faces: list[Face]) -> list[Face]:
 def _look_closely(candidates: list[Face], mirrored: bool) -> Task[list[Face | None]]:
     if not candidates:
         return []
-    zoom = _SMALL_VIEW[0] / _CLOSE_FACE_PX
+    zoom = SMALL_VIEW[0] / _CLOSE_FACE_PX
     frames = np.stack([_square(face.centre, face.height * zoom, face.roll) for face in candidates])
-    frames = mirror(frames, _SMALL_VIEW) if mirrored else frames
-    (outputs,) = yield [Look("faces", _SMALL_VIEW, frames)]
+    frames = mirror(frames, SMALL_VIEW) if mirrored else frames
+    (outputs,) = yield [Look("faces", SMALL_VIEW, frames)]
     faces = []
     for candidate, view_frame, cells in zip(candidates, frames, outputs, strict=True):
-        seen = read_faces(cells, _SMALL_VIEW, view_frame, _CANDIDATE_SCORE)
+        seen = read_faces(cells, SMALL_VIEW, view_frame, _CANDIDATE_SCORE)
         face = next(
             (face for face in seen if math.dist(face.centre, candidate.centre) < 0.35 * candidate.height),
             None,
@@ -149,7 +150,7 @@ def _look_closely(candidates: list[Face], mirrored: bool) -> Task[list[Face | No
 
 
 def _square(centre: Floats, side: float, roll: float = 0.0) -> Floats:
-    return frame(centre, (side, side), _SMALL_VIEW, roll)
+    return frame(centre, (side, side), SMALL_VIEW, roll)
 
 
 def _whole(width: int, height: int, area_px: int, roll: float = 0.0) -> Look:

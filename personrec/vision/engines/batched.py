@@ -20,7 +20,7 @@ _MAX_BATCH_PX = 64 * 512 * 384
 class BatchedEngine:
     """Made for CUDA in half precision. In single precision it is the reference for every other engine."""
 
-    batch_size = 64
+    batch_size = 32
     concurrency = 2
 
     def __init__(self, weights: Mapping[Role, Weights], device: str, half: bool) -> None:

@@ -15,12 +15,14 @@ import openvino
 from filelock import FileLock
 
 from personrec.errors import SetupError
+from personrec.vision.faces import SMALL_VIEW
 from personrec.vision.instances import Floats
 from personrec.vision.specs import Role, Spec
 from personrec.vision.views import Look, Pyramid, Runner
 
 _MAX_VIEWS_PER_CALL = 16
 _log = logging.getLogger(__name__)
+_Idle = LifoQueue[openvino.InferRequest]
 
 
 class CpuEngine:
@@ -38,12 +40,23 @@ class CpuEngine:
             "ENABLE_HYPER_THREADING": True,
             "INFERENCE_PRECISION_HINT": "f32",
         }
-        self._idle: dict[Role, LifoQueue[openvino.InferRequest]] = {}
-        for spec, folder in _converted(weights, cache_dir / "openvino").items():
-            compiled = core.compile_model(folder / "network.xml", "CPU", settings)
-            self._idle[spec.role] = LifoQueue()
+
+        def requests(model: openvino.Model) -> _Idle:
+            compiled = core.compile_model(model, "CPU", settings)
+            idle: _Idle = LifoQueue()
             for _ in range(threads):
-                self._idle[spec.role].put(compiled.create_infer_request())
+                idle.put(compiled.create_infer_request())
+            return idle
+
+        self._any_size: dict[Role, _Idle] = {}
+        self._fixed_size: dict[tuple[Role, tuple[int, int]], _Idle] = {}
+        for spec, folder in _converted(weights, cache_dir / "openvino").items():
+            model = core.read_model(folder / "network.xml")
+            self._any_size[spec.role] = requests(model)
+            if spec.role == "faces":
+                # A change of shape costs more than a whole small view, so those get a copy of their own.
+                model.reshape([1, SMALL_VIEW[1], SMALL_VIEW[0], 3])
+                self._fixed_size[spec.role, SMALL_VIEW] = requests(model)
 
     def bind(self, photos: Sequence[Pyramid]) -> Runner:
         return lambda looks: [self._run(photos[index], look) for index, look in looks]
@@ -51,12 +64,13 @@ class CpuEngine:
     def _run(self, photo: Pyramid, look: Look) -> Floats:
         views = photo.draw(look)
         step = _MAX_VIEWS_PER_CALL if look.role == "appearance cues" else 1
-        request = self._idle[look.role].get()
+        idle = self._fixed_size.get((look.role, look.size), self._any_size[look.role])
+        request = idle.get()
         try:
             starts = range(0, len(views), step)
             return np.concatenate([request.infer(views[i : i + step], share_inputs=True)[0] for i in starts])
         finally:
-            self._idle[look.role].put(request)
+            idle.put(request)
 
 
 def _converted(weights: Mapping[Spec, Path], root: Path) -> dict[Spec, Path]:
