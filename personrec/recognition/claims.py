@@ -11,6 +11,8 @@ from personrec.recognition.links import Link, surest_first
 from personrec.recognition.sheet import Sheet
 
 CERTAIN = 12.0
+REJECTION_MARGIN = 2.5
+"""In log-odds, so that one slip of the finger does not cost a person half of their photos."""
 
 
 class Claim(NamedTuple):
@@ -44,7 +46,7 @@ def barred_names(
     gallery: Gallery, rows: Sequence[int], links: Iterable[Link], known: Mapping[int, Claim]
 ) -> dict[int, set[str]]:
     """For each row: names rejected there, borne by another in its photo, or whose rejection it resembles
-    more than any of their tags."""
+    clearly more than any of their tags."""
     entries = gallery.entries
     barred = {
         row: {*entries[row].feedback.rejected}.union(
@@ -59,9 +61,9 @@ def barred_names(
         for person_id in said.rejected - {said.tag} if said.rejected else ():
             against[link.row, person_id] = max(link.log_odds, against.get((link.row, person_id), 0))
         if said.tag is not None:
-            towards[link.row, said.tag] = max(link.log_odds, towards.get((link.row, said.tag), 0))
+            towards[link.row, said.tag] = max(link.log_odds, towards.get((link.row, said.tag), -inf))
     for (row, person_id), odds in against.items():
-        if odds > towards.get((row, person_id), 0):
+        if odds > max(0, towards.get((row, person_id), -inf) + REJECTION_MARGIN):
             barred[row].add(person_id)
     return barred
 
@@ -80,7 +82,8 @@ def chain_claims(
     for person_id, rows in bearers.items():
         clusters.found(rows, person_id)
     for row, names in barred.items():
-        clusters[row].barred |= names
+        if names:
+            clusters[row].barred |= names
 
     tree = defaultdict(list)
     for link in surest_first(links):

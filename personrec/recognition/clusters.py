@@ -1,7 +1,7 @@
 """Joining instances into people, surest link first, never against a fact."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from personrec.recognition.gallery import Gallery
 
@@ -14,7 +14,7 @@ class Cluster:
     rows: list[int]
     photos: set[str]
     person_id: str | None = None
-    barred: set[str] = field(default_factory=set)
+    barred: frozenset[str] = frozenset()
 
     def fits(self, other: "Cluster") -> bool:
         if self.person_id is not None and other.person_id is not None:
@@ -49,6 +49,7 @@ class Clusters:
         large, small = (first, second) if len(first.rows) >= len(second.rows) else (second, first)
         large.rows += small.rows
         large.photos |= small.photos
-        large.barred |= small.barred
+        if small.barred:
+            large.barred |= small.barred
         large.person_id = small.person_id if large.person_id is None else large.person_id
         self._of.update(dict.fromkeys(small.rows, large))

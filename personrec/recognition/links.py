@@ -96,7 +96,10 @@ def face_links(
         # The more faces were searched, the likelier a resemblance by chance.
         odds -= np.log(max(1, len(index) / SMALL_LIBRARY))
         odds[(first["photo"] == second["photo"]) | (near < 0)] = -np.inf
-        i, k = np.nonzero(_worth_keeping(odds))
+        # A person's tags are one already, so the best link to any of them stands for all.
+        tags = second["tag"]
+        outdone = (tags[:, :, None] == tags[:, None]) & (odds[:, :, None] < odds[:, None])
+        i, k = np.nonzero(_worth_keeping(odds) & ~(outdone.any(axis=2) & (tags != 0)))
         for value, row, other in zip(
             odds[i, k].tolist(), batch[i].tolist(), near[i, k].tolist(), strict=True
         ):
