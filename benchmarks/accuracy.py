@@ -67,7 +67,7 @@ def verification(extractor: Extractor, folder: Path) -> Verification:
     ]
     found = _extract(extractor, sorted({path for pair in pairs for path in pair}))
     scores = cosines(*(np.stack([_central_face(found[pair[side]]) for pair in pairs]) for side in (0, 1)))
-    right = (scores >= scores[:, None]) == same
+    right = (scores >= np.linspace(0, 1, 201)[:, None]) == same
     folds = np.arange(len(pairs)) % 10
     held_out = np.zeros(len(pairs), dtype=bool)
     for fold in range(10):

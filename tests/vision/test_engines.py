@@ -56,7 +56,10 @@ def assert_agree(report):
 
 
 def test_openvino_agrees_with_torch(extractor, reference):
-    photos = [photo(pixels) for pixels in (ASTRONAUT[:, ::-1], CAMERAMAN[:, ::-1], hidden_face())]
+    photos = [
+        photo(pixels)
+        for pixels in (ASTRONAUT[:, ::-1], CAMERAMAN[:, ::-1], hidden_face(), ASTRONAUT[75:180, 200:280] // 2)
+    ]
     assert_agree(agreement(extractor.engine, reference, photos))
 
 
