@@ -97,8 +97,9 @@ def test_attributes_learnt_on_some_people_sharpen_the_head_cue_of_others():
 
     judged = judge(Examples.of([Study(world.set_of(labels), world)]), "head", ["attributes"], lambda *_: axes)
 
-    accuracy = attributes.accuracies()["a"]["accuracy"]
-    assert accuracy["head"].low > 0.9 and accuracy["upper"].value < 0.65 and accuracy["chance"].value == 0.5
+    accuracy = {name: each["accuracy"] for name, each in attributes.accuracies().items()}
+    assert accuracy["head, a"]["learnt"].low > 0.9 and accuracy["head, a"]["chance"].value == 0.5
+    assert accuracy["upper, a"]["learnt"].value < 0.65
     assert np.linalg.norm(unit(looks) @ axes.T, axis=1).min() > 0.85
     assert judged["attributes"][WITHIN]["gain"].low > 0
 

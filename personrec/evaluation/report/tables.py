@@ -11,6 +11,11 @@ _BREAKDOWNS = {
     "head_size": "By head height",
     "samples_per_person": "By training samples for each person",
 }
+_METHODS = (
+    "h_rgb: the head's pixels. f, h, u, b, s: an SVM on the face, head, upper body, body or scene region. "
+    "h_face: an SVM on the face cue. face_only: its nearest neighbour. naeil: all regions. naeil2: those "
+    "and the face cue."
+)
 _MAX_COLUMNS = 5
 _NAMING = ("precision", "recall", "right", "given", "probes")
 
@@ -91,7 +96,7 @@ def _open_world(world: Results, target_precision: float) -> Iterator[Table]:
     note = (
         f"{world['tags']} tags, {world['probes']} probes ({world['detected_probes']} found), "
         f"{world['strangers']} strangers{_lambdas(world)}. Ours is the product at a target precision of "
-        f"{target_precision:g}; the others have the τ that reaches it on other people."
+        f"{target_precision:g}; the others have the τ that reaches it on other people.\n{_METHODS}"
     )
     rows = {name: {key: each[key] for key in _NAMING} for name, each in methods.items()}
     rows |= {f"ours, {name.replace('_', ' ')}": each for name, each in world["controls"].items()}

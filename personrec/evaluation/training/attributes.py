@@ -40,25 +40,21 @@ class Attributes:
 
     def accuracies(self) -> Results:
         """Of each attribute on people that its classifier has not seen, beside the commonest value's."""
-        folds = deal(self.people, _FOLDS)
-        guesses = {name: dict[str, Names]() for name in self.values}
+        folds, results = deal(self.people, _FOLDS), {}
         for cue in ATTRIBUTE_CUES:
             vectors = unit(self.instances.cues[cue])
+            guesses = {name: np.zeros_like(values) for name, values in self.values.items()}
             for fold in np.unique(folds):
                 for name, model in self._classifiers(cue, folds != fold):
-                    column = guesses[name].setdefault(cue, np.zeros_like(self.values[name]))
-                    column[folds == fold] = model.predict(vectors[folds == fold])
-        results = {}
-        for name, values in self.values.items():
-            if guesses[name]:
-                known = values != ""
-                [(commonest, _)] = Counter(values[known].tolist()).most_common(1)
-                rights = {
-                    way: (each == values)[known]
-                    for way, each in {"chance": commonest, **guesses[name]}.items()
-                }
-                accuracy = {way: ratio(right, 1, self.people[known]) for way, right in rights.items()}
-                results[name] = {"tests": int(known.sum()), "accuracy": accuracy}
+                    guesses[name][folds == fold] = model.predict(vectors[folds == fold])
+            for name, values in self.values.items():
+                if (asked := (values != "") & (guesses[name] != "") & vectors.any(axis=1)).any():
+                    [(commonest, _)] = Counter(values[asked].tolist()).most_common(1)
+                    ways = {"chance": commonest, "learnt": guesses[name][asked]}
+                    accuracy = {
+                        way: ratio(each == values[asked], 1, self.people[asked]) for way, each in ways.items()
+                    }
+                    results[f"{cue}, {name}"] = {"tests": int(asked.sum()), "accuracy": accuracy}
         return results
 
     def _classifiers(self, cue: str, among: Mask) -> Iterator[tuple[str, LogisticRegression]]:
