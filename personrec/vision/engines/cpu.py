@@ -32,6 +32,8 @@ class CpuEngine:
 
     def __init__(self, weights: Mapping[Spec, Path], cache_dir: Path, threads: int) -> None:
         self.concurrency = threads
+        # Its first call takes a lock against the GIL's order, so two threads that make it together hang.
+        openvino.Type.f32.to_dtype()
         core = openvino.Core()
         settings = {
             "NUM_STREAMS": threads,
