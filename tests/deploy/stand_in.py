@@ -25,7 +25,7 @@ PATH = os.pathsep.join(
 
 def need(program):
     return shutil.which(program, path=PATH) or skip_unless_ci(
-        f"{program} is missing: run .ci/install-validators."
+        f"{program} is missing: run .ci/install-tools."
     )
 
 

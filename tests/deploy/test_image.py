@@ -6,7 +6,7 @@ from tests.deploy.stand_in import DEPLOY, instructions, run
 
 def test_the_dockerfile_and_scripts_pass_their_linters():
     run("hadolint", DEPLOY / "Dockerfile")
-    run("shellcheck", DEPLOY / "create-topics.sh", CHECKOUT / ".ci" / "install-validators")
+    run("shellcheck", DEPLOY / "create-topics.sh", CHECKOUT / ".ci" / "install-tools")
 
 
 def test_the_build_context_is_exactly_what_the_dockerfile_takes():

@@ -10,12 +10,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from personrec.contract.parsing import MAX_MESSAGE_BYTES
+from personrec.contract.records import Position
 from personrec.errors import Failure, SetupError
 from personrec_services.settings import ReplaySettings
 from personrec_services.streams.bounded import BoundedStream, FileOutlet, Share
 from personrec_services.streams.files import read_file
 from personrec_services.streams.listings import read_prefix
-from personrec_services.streams.messages import dead_letter
+from personrec_services.streams.messages import Message, Unusable, dead_letter
 from personrec_services.streams.ranges import find_ranges, read_ranges
 from tests.services.harness import Topics, event
 
@@ -88,6 +89,17 @@ def test_a_dead_letter_is_replayed_as_the_event_in_it(tmp_path):
         [dead_letter(message, Failure("photo_missing", "Gone.", True))]
     )
     assert [each.content for each in read_file(tmp_path / "dead")] == [message.content]
+
+
+@pytest.mark.parametrize("depth", [0, 1])
+def test_a_dead_letter_loses_secret_fields_even_in_nested_json(depth):
+    raw = json.dumps({"Access_Token": 'hunter"2', "kept": "yes"})
+    raw = json.dumps({"Message": raw}) if depth else raw
+    message = Message(
+        Position(origin="topic", offset=0), Unusable(Failure("invalid_event", "No."), raw.encode())
+    )
+    quoted = json.loads(dead_letter(message, message.content.failure).message)
+    assert (json.loads(quoted["Message"]) if depth else quoted) == {"Access_Token": "", "kept": "yes"}
 
 
 def test_a_folder_or_prefix_is_one_user_or_one_for_each_subfolder(tmp_path, s3, monkeypatch):

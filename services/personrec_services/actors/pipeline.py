@@ -69,8 +69,12 @@ class ShardActor:
         return self._shard.health()
 
 
+def _live_nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+
+
 def _plan(settings: PipelineSettings, cues: CueSet, tuning: Tuning | None) -> PoolPlan:
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+    nodes = [node["Resources"] for node in _live_nodes()]
     has_gpus = settings.device != "cpu" and any(node.get("GPU") for node in nodes)
     gpus = float(has_gpus) if settings.extractor_gpus is None else settings.extractor_gpus
     hosts = [node for node in nodes if node.get("GPU") or not gpus]
@@ -104,7 +108,7 @@ class Pipeline:
         self._here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         options = {"num_cpus": 0, "max_restarts": -1, "scheduling_strategy": self._here}
         self._pool = ray.remote(Pool).options(**options).remote(settings, _plan(settings, cues, tuning))
-        self._shards = [self._new_shard() for _ in range(settings.shards)]
+        self._shards = [self._new_shard(index) for index in range(settings.shards)]
         self._healths: dict[str, Health] = {}
         self._watched_s = time.monotonic()
         self.stopping = False
@@ -155,13 +159,17 @@ class Pipeline:
                         raise SetupError("A shard keeps dying; the log above says why.") from None
                     if not self.stopping:
                         ray.kill(self._shards[index])
-                        self._shards[index] = self._new_shard()
+                        self._shards[index] = self._new_shard(index)
                         runs[self._shards[index].run.remote(streams[index])] = index
             self._gather_health()
             watch(self.health())
 
-    def _new_shard(self) -> Any:
-        placement = "SPREAD" if self._role.live else self._here
+    def _new_shard(self, index: int) -> Any:
+        # A shard on a GPU node would keep the autoscaler from removing it.
+        hosts = [node["NodeID"] for node in _live_nodes() if not node["Resources"].get("GPU")]
+        placement = self._here
+        if self._role.live and hosts:
+            placement = NodeAffinitySchedulingStrategy(sorted(hosts)[index % len(hosts)], soft=True)
         actor = ray.remote(ShardActor).options(num_cpus=0, max_concurrency=4, scheduling_strategy=placement)
         return actor.remote(self._settings, self._role, self._pool)
 

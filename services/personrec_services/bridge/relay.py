@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
@@ -25,7 +25,6 @@ _CALL_TIMEOUT_MS = 10_000
 _LAG_EVERY_S = 2.0
 _REJOIN_AFTER_S = 1.0
 _STUCK_AFTER_S = 300.0
-_CLOUD_EVENT = [("content-type", b"application/cloudevents+json")]
 
 Batches = Mapping[TopicPartition, Sequence[Any]]
 
@@ -68,7 +67,7 @@ class Relay:
             bootstrap_timeout_ms=_CALL_TIMEOUT_MS,
             max_block_ms=_CALL_TIMEOUT_MS,
         )
-        opened.callback(_abandon, producer)
+        opened.callback(clients.abandon, producer)
         consumer = clients.group_consumer(settings, settings.bridge_group, settings.session_timeout_s)
         opened.callback(consumer.close, autocommit=False, timeout_ms=1_000)
         consumer.subscribe([settings.source_topic])
@@ -106,7 +105,7 @@ class Relay:
     def _outputs(self, translation: Translation) -> list[dict[str, Any]]:
         topic = self._settings.events_topic
         outputs = [
-            {"topic": topic, "key": event.key, "value": event.value, "headers": _CLOUD_EVENT}
+            {"topic": topic, "key": event.key, "value": event.value, "headers": clients.CLOUD_EVENT}
             for event in translation.events
         ]
         return (
@@ -131,11 +130,3 @@ class Relay:
             if (position := consumer.position(partition, timeout_ms=_CALL_TIMEOUT_MS)) is not None:
                 in_hand = len(unfinished.get(partition, ()))
                 self._metrics.lag.labels(partition.partition).set(max(end - position, 0) + in_hand)
-
-
-def _abandon(producer: KafkaProducer) -> None:
-    """With sends pending, close() alone raises, and leaves a thread that goes on sending them."""
-    producer._sender.force_close()
-    producer._sender.join(_CALL_TIMEOUT_MS / 1000)
-    with suppress(KafkaError):
-        producer.close(timeout=0)

@@ -22,6 +22,7 @@ from kafka.net.selector import NetworkSelector
 from personrec.errors import SetupError
 from personrec_services.settings import KafkaSettings
 
+CLOUD_EVENT = [("content-type", b"application/cloudevents+json")]
 _CHECK_TIMEOUT_MS = 10_000
 _LAST_TIMESTAMP_MS = 253_402_300_799_000
 
@@ -115,6 +116,14 @@ def _advice(settings: KafkaSettings, error: Exception) -> str:
         # A broker that refuses a login may hang up before its reason is read.
         return f"it hung up; check {protocol}" + f", {login}" * settings.security_protocol.startswith("SASL")
     return f"there is no answer ({error}); check --brokers, and {protocol}"
+
+
+def abandon(producer: KafkaProducer) -> None:
+    """With sends pending, close() alone raises, and leaves a thread that goes on sending them."""
+    producer._sender.force_close()
+    producer._sender.join(_CHECK_TIMEOUT_MS / 1000)
+    with suppress(KafkaError):
+        producer.close(timeout=0)
 
 
 def check_topics(settings: KafkaSettings, topics: Iterable[str]) -> dict[str, int]:

@@ -26,7 +26,9 @@ def read_prefix(prefix: str, owner: str | None) -> Iterator[Message]:
                 raise SetupError(
                     f"{listed.name} is in no user's folder; say whose photos these are with --owner."
                 )
-            row = json.dumps({"user_id": user_id, "photo_id": photo_id, "uri": listed.uri})
+            row = json.dumps(
+                {"user_id": user_id, "photo_id": photo_id, "uri": listed.uri, "version": listed.etag}
+            )
             yield parsed(Position(origin=redact(prefix), offset=number), row.encode(), past_event)
     except InputError as error:
         raise SetupError(f"{error} Run again to go on.") from None

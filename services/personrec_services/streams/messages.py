@@ -12,7 +12,8 @@ from personrec.photos.redact import redact
 
 _QUOTED_BYTES = 32 * 1024
 _SECRET_FIELD = re.compile(
-    r'(?i)((?:password|secret|token|authorization|credential|api_?key)\w{0,20}"\s*:\s*")(?:[^"\\]|\\.)*'
+    r"(?i)((?:password|secret|token|authorization|credential|api_?key)"
+    r'\w{0,20}(\\*)"\s*:\s*\2")(?:(?!\2")(?:\\.|.))*'
 )
 
 Output = Record | Receipt | DeadLetter

@@ -23,7 +23,6 @@ _POLL_MS = 100
 _JOIN_POLL_MS = 1_000
 _STUCK_AFTER_S = 20
 _CALL_TIMEOUT_MS = 10_000
-_CLOUD_EVENT = [("content-type", b"application/cloudevents+json")]
 
 
 @contextmanager
@@ -46,7 +45,7 @@ def addressed(settings: TopicSettings, output: Output) -> dict[str, Any]:
         return {"topic": settings.dead_letters_topic, "value": output.model_dump_json().encode()}
     if isinstance(output, Receipt):
         key, value = output.data.user_id.encode(), output.model_dump_json().encode()
-        return {"topic": settings.receipts_topic, "key": key, "value": value, "headers": _CLOUD_EVENT}
+        return {"topic": settings.receipts_topic, "key": key, "value": value, "headers": clients.CLOUD_EVENT}
     where = {"topic": settings.suggestions_topic, "key": record_key(output)}
     revision = ("revision", str(output.revision).encode())
     if isinstance(output, PhotoGone):
@@ -54,7 +53,7 @@ def addressed(settings: TopicSettings, output: Output) -> dict[str, Any]:
     return {
         **where,
         "value": RecordEvent(data=output).model_dump_json().encode(),
-        "headers": [*_CLOUD_EVENT, revision],
+        "headers": [*clients.CLOUD_EVENT, revision],
     }
 
 
@@ -65,7 +64,11 @@ class TopicOutlet:
         self._settings = settings
         name = f"{settings.group}-{settings.events_topic}-{partition}"
         self._producer = clients.producer(settings, transactional_id=name, linger_ms=2, batch_size=2**17)
-        self._producer.init_transactions()
+        try:
+            self._producer.init_transactions()
+        except KafkaError:
+            clients.abandon(self._producer)  # Left alive, it would go on trying, and fence a later owner.
+            raise
         self._waiting: list[dict[str, Any]] = []
         self._waiting_lock, self._sending_lock = threading.Lock(), threading.Lock()
         self._closed = False
@@ -100,14 +103,14 @@ class TopicOutlet:
         if batch:
             self._producer.begin_transaction()
             futures = [self._producer.send(**record) for record in batch]
-            self._producer.flush()
+            # Not flush(), which raises when the client splits a batch that is too large for the topic.
             for future in futures:
                 future.get()
             self._producer.commit_transaction()
 
     def close(self) -> None:
         self._closed = True
-        self._producer.close(timeout=1)
+        clients.abandon(self._producer)
 
 
 class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -134,7 +137,7 @@ class TopicStream:
     def __init__(self, settings: ServeSettings) -> None:
         self._settings = settings
         self._rebalances = _Rebalances()
-        self.outlets: Mapping[int, TopicOutlet] = {}
+        self.outlets: dict[int, TopicOutlet] = {}
         self._finished: dict[int, int] = {}
         with _stream_errors():
             self._consumer = clients.group_consumer(settings, settings.group, settings.session_timeout_s)
@@ -170,7 +173,8 @@ class TopicStream:
                 self._consumer.seek(partition, offset)
             else:
                 self._consumer.seek_to_beginning(partition)
-        self.outlets = {each.partition: TopicOutlet(self._settings, each.partition) for each in assigned}
+        for partition in assigned:
+            self.outlets[partition.partition] = TopicOutlet(self._settings, partition.partition)
         log.info("Partitions assigned", extra={"partitions": list(self.outlets)})
 
     def commit(self, offsets: Mapping[int, int]) -> None:
