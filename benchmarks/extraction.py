@@ -15,7 +15,7 @@ from personrec.vision.extractor import Extractor
 from personrec.vision.instances import Floats
 from personrec.vision.views import Look, Pyramid, Runner
 
-PHOTOS_PER_SET = {"everyday": 128, "actors": 100, "street": 53, "large": 32}
+PHOTOS_PER_SET = {"everyday": 128, "actors": 100, "street": 53, "large": 48}
 _ROUNDS = 3
 _STAGES = ("decode", "people", "faces", "face cue", "appearance cues")
 

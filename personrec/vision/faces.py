@@ -158,8 +158,10 @@ def _whole(width: int, height: int, area_px: int, roll: float = 0.0) -> Look:
     area = area_px * min(max(width / height / 2, height / width / 2, 1), 4)
     shrink = max(1.0, math.sqrt(width * height / area), max(width, height) / 4096)
     extent = (height, width) if round(roll / _QUARTER) % 2 else (width, height)
-    columns, rows = (32 * math.ceil(side / shrink / 32 - 0.01) for side in extent)
-    size = (max(columns, 32), max(rows, 32))
+    # Engines keep compiled code for each shape, so the rarer views come in coarser steps.
+    step = 128 if area_px > _SEARCH_AREA_PX else 64 if shrink == 1 else 32
+    columns, rows = (step * max(1, math.ceil(side / shrink / step - 0.01)) for side in extent)
+    size = (columns, rows)
     return Look(
         "faces", size, frame((width / 2, height / 2), (size[0] * shrink, size[1] * shrink), size, roll)[None]
     )

@@ -184,7 +184,8 @@ import re, sys
 from pathlib import Path
 from personrec.vision.extractor import Extractor
 from tests.vision.scenes import group, people_in
-extractor = Extractor("all", models_dir=Path(sys.argv[1]), cache_dir=Path(sys.argv[2]), device="cpu")
+models_dir, cache_dir = map(Path, sys.argv[1:])
+extractor = Extractor("all", models_dir=models_dir, cache_dir=cache_dir, device="cpu", threads=2)
 people_in(extractor, group(12, 20, 100))
 people_in(extractor, group(2, 30, 200, size=(9000, 520)))
 print("torch" in sys.modules, re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])

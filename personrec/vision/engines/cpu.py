@@ -43,8 +43,8 @@ class CpuEngine:
             "INFERENCE_PRECISION_HINT": "f32",
         }
 
-        def requests(model: openvino.Model) -> _Idle:
-            compiled = core.compile_model(model, "CPU", settings)
+        def requests(model: openvino.Model, **more: int) -> _Idle:
+            compiled = core.compile_model(model, "CPU", settings | more)
             idle: _Idle = LifoQueue()
             for _ in range(threads):
                 idle.put(compiled.create_infer_request())
@@ -54,8 +54,11 @@ class CpuEngine:
         self._fixed_size: dict[tuple[Role, tuple[int, int]], _Idle] = {}
         for spec, folder in _converted(weights, cache_dir / "openvino").items():
             model = core.read_model(folder / "network.xml")
-            self._any_size[spec.role] = requests(model)
-            if spec.role == "faces":
+            if spec.role != "faces":
+                self._any_size[spec.role] = requests(model)
+            else:
+                # Its views have hundreds of shapes, and by default the kernels of all would be kept.
+                self._any_size[spec.role] = requests(model, CPU_RUNTIME_CACHE_CAPACITY=1200)
                 # A change of shape costs more than a whole small view, so those get a copy of their own.
                 model.reshape([1, SMALL_VIEW[1], SMALL_VIEW[0], 3])
                 self._fixed_size[spec.role, SMALL_VIEW] = requests(model)
