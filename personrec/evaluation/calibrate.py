@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -12,8 +11,10 @@ from numpy.typing import NDArray
 from platformdirs import user_cache_path
 from sklearn.linear_model import LogisticRegression
 
-from personrec.evaluation.features import read_trial
+from personrec.evaluation.extracted import Extracted
 from personrec.evaluation.scoring import calibration_error, score_names
+from personrec.evaluation.sets.layouts import open_set
+from personrec.evaluation.study import Study
 from personrec.evaluation.trials import Trial
 from personrec.recognition.calibration import FOLDER, Calibration, Features, Weights
 from personrec.recognition.classifier import fit_classifier
@@ -24,7 +25,6 @@ from personrec.recognition.pairs import FACE_PRIOR, face_features
 from personrec.recognition.proposals import propose
 from personrec.recognition.retraining import one_thread, whole_gallery
 from personrec.recognition.sheet import Sheet
-from personrec.vision.extractor import Extractor
 from personrec.vision.instances import CueSet
 
 SETS = ("portraits", "actors", "profiles", "street", "square")
@@ -137,9 +137,8 @@ def _names(trial: Trial, calibration: Calibration) -> Sample:
 
 def main(photos: Path, models: Path | None = None, cache_dir: Path | None = None) -> None:
     """Fit on the labelled sets under PHOTOS, write the calibrations, and score each set left out."""
-    cache_folder = cache_dir or user_cache_path("personrec")
-    extractor = cache(lambda: Extractor("all", models_dir=models, cache_dir=cache_folder))
-    found = {name: read_trial(photos / name, cache_folder, extractor) for name in SETS}
+    extracted = Extracted("all", cache_dir or user_cache_path("personrec"), models)
+    found = {name: Study(open_set(photos / name, None, extracted), extracted).trial() for name in SETS}
     for cue_set in get_args(CueSet):
         trials = {name: trial.with_cues(cue_set) for name, trial in found.items()}
         fit(list(trials.values())).write(FOLDER / f"{cue_set}.json")

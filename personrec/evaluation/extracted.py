@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -69,14 +68,17 @@ class Extracted:
     def people(self, root: Path, hints: Mapping[str, Sequence[Hint]]) -> dict[str, Instances]:
         """As in a library, a photo is read a second time only for hints that pick nobody with a cue."""
 
-        def read(wanted: Mapping[str, Sequence[Hint]], title: str) -> dict[str, Instances]:
+        def read(wanted: Mapping[str, Sequence[Hint]]) -> dict[str, Instances]:
             return self._cached(
-                root, title, wanted, lambda file, photo: self._extractor.extract([photo], [wanted[file]])[0]
+                root,
+                "people",
+                wanted,
+                lambda file, photo: self._extractor.extract([photo], [wanted[file]])[0],
             )
 
-        found = read(dict.fromkeys(hints, ()), "People")
+        found = read(dict.fromkeys(hints, ()))
         unmet = {file: each for file, each in hints.items() if not all(_is_met(found[file], h) for h in each)}
-        return found | read(unmet, "Labelled people")
+        return found | read(unmet)
 
     def main_heads(self, root: Path, files: Sequence[str]) -> dict[str, Hint]:
         """Whom each photo is of: the largest and most central head, one with a face if there is any."""
@@ -103,35 +105,27 @@ class Extracted:
     def _cached(
         self,
         root: Path,
-        title: str,
+        kind: str,
         hints: Mapping[str, Sequence[Hint]],
         compute: Callable[[str, Photo], Instances],
     ) -> dict[str, Instances]:
-        kind = _Kind(title, self.cue_set)
         paths = {
-            file: features.cache_path(root, [file], [*each, kind], self._cache_dir)  # type: ignore[list-item]
+            file: features.cache_path((root / file).read_bytes(), kind, self.cue_set, each, self._cache_dir)
             for file, each in hints.items()
         }
+        found = {file: each for file, path in paths.items() if (each := features.load(path)) is not None}
 
         def fill(file: str) -> None:
-            photo = self._extractor.decode((root / file).read_bytes())
-            features.save({file: compute(file, photo)}, paths[file])
+            found[file] = compute(file, self._extractor.decode((root / file).read_bytes()))
+            features.save(found[file], paths[file])
 
-        if missing := [file for file, path in paths.items() if not path.exists()]:
-            # One photo alone first: OpenVINO can deadlock when two threads make its first call at once.
-            fill(missing.pop())
+        if missing := [file for file in paths if file not in found]:
             with ThreadPoolExecutor(self._extractor.concurrency) as threads:
                 try:
-                    list(self._progress(threads.map(fill, missing), len(missing), title))
+                    list(self._progress(threads.map(fill, missing), len(missing), f"Reading {kind}"))
                 finally:
                     threads.shutdown(cancel_futures=True)
-        return {file: features._load([file], path)[file] for file, path in paths.items()}
-
-
-@dataclass
-class _Kind:
-    title: str
-    cue_set: CueSet
+        return {file: found[file] for file in paths}
 
 
 def _glance(content: bytes) -> Glance:

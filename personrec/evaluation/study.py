@@ -52,6 +52,9 @@ class Study:
         projections = self.tuning.projections if self.tuning else {}
         return {file: project(instances, projections) for file, instances in found.items()}
 
+    def trial(self) -> Trial:
+        return Trial.of(self.labels, self.photos_given(each for each in self.labels if each.role == "tag"))
+
     @cached_property
     def photos(self) -> dict[str, Instances]:
         """With everybody who is labelled, found by the detectors or not."""

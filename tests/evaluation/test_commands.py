@@ -87,7 +87,7 @@ def test_the_cache_spares_the_models_until_a_photo_changes(folders, models, eval
     assert not counted
     shutil.copyfile(tmp_path / "Grace/album 1/3.jpg", tmp_path / file)
     assert extracted.main_heads(tmp_path, [file]) != before
-    assert len(counted) == 1
+    assert counted == [1]
 
 
 def test_real_pairs_are_verified(shared_photos, models, tmp_path):

@@ -13,7 +13,7 @@ from personrec.vision.instances import Floats, Instances
 from personrec.vision.people import Person, body_of_head
 from personrec.vision.views import Look, Pyramid, frame, run_together
 
-VERSION = "fixed-regions-1"
+VERSION = "fixed regions 1"
 _RGB_VIEW = (40, 40)
 # A face's corners within its head box, for where none was detected.
 _FACE_IN_HEAD = np.array([0.1, 0.21, 0.9, 0.98], dtype=np.float32)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from personrec.evaluation.labels import Label, Role
-from personrec.photos.formats import is_photo_name
 
 TAGS_EACH = 2
 
@@ -18,16 +17,12 @@ class LabelledSet:
     """Paths below the root, some perhaps without a label."""
     labels: Sequence[Label]
     albums: Mapping[str, str] = field(default_factory=dict)
+    """By file."""
     splits: Mapping[str, Mapping[Label, int]] = field(default_factory=dict)
     """The folds that split files give, by the split's name."""
     validation: "LabelledSet | None" = None
     """Other people, on whom the paper's λ is searched."""
     notes: Sequence[str] = ()
-
-
-def photos_below(folder: Path) -> list[str]:
-    found = (path.relative_to(folder) for path in folder.rglob("*") if is_photo_name(path.name))
-    return sorted(path.as_posix() for path in found if not any(part.startswith(".") for part in path.parts))
 
 
 def rows_by(keys: Iterable[str]) -> dict[str, list[int]]:

@@ -1,11 +1,13 @@
 """Telling which layout a path holds, and reading it."""
 
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from personrec.errors import SetupError
 from personrec.evaluation.extracted import Extracted
-from personrec.evaluation.labels import Label, read_labels
-from personrec.evaluation.sets.labelled import LabelledSet, photos_below
+from personrec.evaluation.labels import ROLES, Label, photo_files, read_labels
+from personrec.evaluation.sets.labelled import LabelledSet
 from personrec.evaluation.sets.pair_files import PairList, read_pairs
 from personrec.evaluation.sets.pipa import read_pipa
 from personrec.evaluation.sets.tables import read_words, same_spelling
@@ -45,13 +47,32 @@ def _is_pipa(path: Path) -> bool:
 
 
 def _from_csv(path: Path, root: Path) -> LabelledSet:
-    labels = read_labels(path.parent)
-    files = sorted({*photos_below(root), *(label.file for label in labels)})
-    return LabelledSet(root, files, labels, _subfolders(files, depth=0))
+    labels, files = read_labels(path, root), photo_files(root)
+    if missing := sorted({label.file for label in labels}.difference(files)):
+        raise SetupError(
+            f"{len(missing)} files in {path}, such as {missing[0]!r}, are not photos below {root}; "
+            "correct them, or give --photos."
+        )
+    albums = _subfolders(files, depth=0) | {label.file: label.album for label in labels if label.album}
+    return LabelledSet(root, files, labels, albums, notes=list(_doubts(labels)))
+
+
+def _doubts(labels: list[Label]) -> Iterator[str]:
+    """What is allowed, but more often a slip."""
+    tagged, probes, strangers = ({each.person for each in labels if each.role == role} for role in ROLES)
+    spellings = Counter(person.casefold() for person in tagged | probes | strangers)
+    doubts = {
+        "Names that differ only in case count as different people": {
+            person for person in tagged | probes | strangers if spellings[person.casefold()] > 1
+        },
+        "Probes of people with no tag cannot be named": probes - tagged if tagged else set(),
+        "Naming a stranger is wrong, even one who is tagged elsewhere": strangers & tagged,
+    }
+    return (f"{doubt}: {', '.join(sorted(people))}." for doubt, people in doubts.items() if people)
 
 
 def _from_folders(folder: Path, extracted: Extracted) -> LabelledSet:
-    files = [file for file in photos_below(folder) if "/" in file]
+    files = [file for file in photo_files(folder) if "/" in file]
     if not files:
         raise SetupError(
             f"{folder} has no labels.csv, pair file or split files, and no folder of photos for each person."

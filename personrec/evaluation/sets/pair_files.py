@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from personrec.errors import SetupError
-from personrec.evaluation.sets.labelled import photos_below
+from personrec.evaluation.labels import photo_files
 from personrec.evaluation.sets.tables import read_words, same_spelling
 
 
@@ -28,7 +28,7 @@ class PairList:
 def read_pairs(path: Path, photos: Path) -> PairList:
     """A first line such as `10 300` gives the folds, and the pairs of each kind in one."""
     files = {}
-    for file in map(PurePosixPath, photos_below(photos)):
+    for file in map(PurePosixPath, photo_files(photos)):
         if (number := file.stem.rpartition("_")[2]).isdecimal():
             files[same_spelling(file.parent.name), int(number)] = str(file)
     counts: list[int] = []

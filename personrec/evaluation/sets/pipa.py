@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from personrec.errors import InputError, SetupError
-from personrec.evaluation.labels import Label
-from personrec.evaluation.sets.labelled import LabelledSet, photos_below
+from personrec.evaluation.labels import Label, photo_files
+from personrec.evaluation.sets.labelled import LabelledSet
 from personrec.evaluation.sets.tables import read_words
 from personrec.photos.decode import decode
 
@@ -48,7 +48,7 @@ def read_pipa(paths: Sequence[Path], photos: Path) -> LabelledSet:
     """The last subset that the files hold. Where that is the test set, the validation set comes with it."""
     splits = [(path.stem.rpartition("_")[2], read_split(path)) for path in paths]
     subsets = {head.subset for _, split in splits for head, _ in split}
-    files = {Path(file).stem: file for file in photos_below(photos)}
+    files = {Path(file).stem: file for file in photo_files(photos)}
     both = {VALIDATION, TEST} <= subsets
     validation = _subset(splits, VALIDATION, photos, files, None) if both else None
     chosen = _subset(splits, max(subsets, default=TEST), photos, files, validation)
