@@ -19,20 +19,26 @@ def add_fact(state: State, photo_id: str, fact: Fact) -> None:
         additions = without_name(fact)
     else:
         additions = [fact]
-    latest = {
-        replace(said, stamp=BEFORE_ALL): said
-        for said in sorted([*state.facts.get(photo_id, ()), *additions], key=lambda said: said.stamp)
-    }
-    if len(latest) > MAX_FACTS_PER_PHOTO:
+    facts = _without_repeats([*state.facts.get(photo_id, ()), *additions])
+    if len(facts) > MAX_FACTS_PER_PHOTO:
         raise InputError("too_much_feedback", f"The photo has reached {MAX_FACTS_PER_PHOTO} facts.")
-    set_facts(state, photo_id, latest.values())
+    set_facts(state, photo_id, facts)
 
 
 def set_facts(state: State, photo_id: str, facts: Iterable[Fact]) -> None:
-    if ordered := tuple(sorted(facts, key=lambda fact: fact.stamp)):
+    if ordered := _without_repeats(facts):
         state.facts[photo_id] = ordered
     else:
         state.facts.pop(photo_id, None)
+
+
+def _without_repeats(facts: Iterable[Fact]) -> tuple[Fact, ...]:
+    """In time order, with only the latest of those that say the same."""
+    newest_first = sorted(facts, key=lambda fact: fact.stamp)[::-1]
+    latest: dict[Fact, Fact] = {}
+    for fact in newest_first:
+        latest.setdefault(replace(fact, stamp=BEFORE_ALL), fact)
+    return tuple(latest.values())[::-1]
 
 
 def without_name(fact: Fact) -> list[Fact]:

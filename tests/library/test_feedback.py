@@ -211,3 +211,9 @@ def test_feedback_past_its_limits_is_refused(world, monkeypatch):
     assert list(crowded.failures) == [2]
     world.send(upload("p1", "anna"))
     assert not world.send(tag("p3", "Anna")).failures
+
+
+def test_a_repeated_tag_is_one_fact_however_it_was_batched(world):
+    world.send(upload("a", "anna"), tag("a", "Anna"))
+    world.send(tag("a", "Anna"))
+    assert len(world.state().facts["a"]) == 1

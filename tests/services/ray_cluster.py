@@ -22,6 +22,7 @@ def ray_cluster():
         dashboard_port, closed_port = free_ports(2)
         env = {
             "HOME": home,
+            "RAY_TMPDIR": home,
             "HF_HOME": HF_HOME,
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
@@ -29,7 +30,7 @@ def ray_cluster():
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": f"http://127.0.0.1:{closed_port}",
         }
-        command = [sys.executable, __file__, home, str(dashboard_port)]
+        command = [sys.executable, __file__, str(dashboard_port)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with subprocess.Popen(command, env={**os.environ, **env}, **pipes) as process:
             try:
@@ -49,10 +50,8 @@ def ray_cluster():
 if __name__ == "__main__":
     from ray.cluster_utils import Cluster
 
-    cluster = Cluster()
-    cluster.add_node(
-        num_cpus=0, temp_dir=sys.argv[1], include_dashboard=True, dashboard_port=int(sys.argv[2])
-    )
+    cluster = Cluster(enable_token_auth=True)
+    cluster.add_node(num_cpus=0, include_dashboard=True, dashboard_port=int(sys.argv[1]))
     for gpus in (0, 1, 1):
         cluster.add_node(num_cpus=1, num_gpus=gpus)
     print(cluster.address, flush=True)

@@ -11,9 +11,10 @@ from personrec.errors import Failure, InputError
 from personrec.photos.redact import redact
 
 _QUOTED_BYTES = 32 * 1024
+# The second group is the backslashes before each quote, for JSON that is nested in a string.
 _SECRET_FIELD = re.compile(
     r"(?i)((?:password|secret|token|authorization|credential|api_?key)"
-    r'\w{0,20}(\\*)"\s*:\s*\2")(?:(?!\2")(?:\\.|.))*'
+    r'\w{0,20}(\\*)"\s*:\s*\2")(?:\2\\(?:\2["\\]|.)|(?!\2").)*'
 )
 
 Output = Record | Receipt | DeadLetter
