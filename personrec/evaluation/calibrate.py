@@ -61,7 +61,7 @@ def fit(trials: Sequence[Trial]) -> Calibration:
 
 def _regress(samples: Iterable[Sample]) -> Weights:
     kept = [sample for sample in samples if len(sample.truth)]
-    if not kept or not any(sample.truth.any() for sample in kept):
+    if not any(sample.truth.any() for sample in kept) or all(sample.truth.all() for sample in kept):
         return {}
     names = list(kept[0].features)
     model = LogisticRegression(C=10, solver="newton-cholesky").fit(

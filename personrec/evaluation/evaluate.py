@@ -66,9 +66,9 @@ def evaluate_set(
 
 def _validated(study: Study) -> dict[str, float]:
     """Each split's best λ on a validation set."""
-    paper, everybody = Paper(study), np.ones(len(study.labels), dtype=bool)
     if study.extracted.cue_set != "all":
         return {}
+    paper, everybody = Paper(study), np.ones(len(study.labels), dtype=bool)
     return {name: paper.search(both_ways(folds), everybody) for name, folds in splits_of(study).items()}
 
 

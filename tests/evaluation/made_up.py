@@ -12,6 +12,7 @@ from personrec.evaluation.sets.labelled import LabelledSet
 from personrec.recognition.faces import unit
 from personrec.tuning import to_int8
 from personrec.vision.instances import Instances
+from personrec.vision.specs import cue_versions
 from tests.recognition.album import Seen, instances_of
 
 START_S = 1.7e9
@@ -23,8 +24,7 @@ class MadeUp(Extracted):
         self.photos, self.copies = {}, {}
 
     def add(self, file, *people: Seen):
-        cues = ("face",) if self.cue_set == "face" else ("face", "head", "upper", "body", "scene")
-        self.photos[file] = instances_of(list(people), file, cues)
+        self.photos[file] = instances_of(list(people), file, tuple(cue_versions(self.cue_set)))
 
     def label(self, file, person, role="probe", row=0, at=None):
         xyxy = tuple(self.photos[file].boxes("body")[row].tolist())

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.svm import LinearSVC
@@ -9,6 +11,8 @@ from personrec.evaluation.paper.classifiers import svm
 from personrec.evaluation.paper.methods import USUAL_LAMBDA, Paper
 from personrec.evaluation.protocols.splits import both_ways, splits_of
 from personrec.evaluation.report.document import to_json
+from personrec.evaluation.report.pictures import plots
+from personrec.evaluation.report.tables import evaluation_tables
 from personrec.evaluation.study import Study
 from tests.evaluation.made_up import MadeUp, noise
 from tests.recognition.album import DAY_S, MINUTE_S, Seen
@@ -113,6 +117,41 @@ def test_lambda_comes_from_the_other_half_of_the_people():
     lambdas = Paper(study).lambdas(both_ways(splits_of(study)["original"]))
 
     assert lambdas[halves == 0].max() < USUAL_LAMBDA <= lambdas[halves == 1].min()
+
+
+def test_split_files_give_the_folds_and_a_validation_set_gives_lambda():
+    world = MadeUp()
+
+    def given(name, misleading):
+        labels = []
+        for row in range(16):
+            file, person = f"{name}{row}", f"{name}{row // 4}"
+            world.add(file, Seen(f"shared {row % 3}" if misleading else person, person))
+            labels.append(world.label(file, person))
+        return replace(
+            world.set_of(labels), splits={"day": {each: int(n % 4 > 0) for n, each in enumerate(labels)}}
+        )
+
+    labelled = replace(given("test", misleading=False), validation=given("val", misleading=True))
+
+    [(name, split)] = evaluate_set(labelled, world, None, 0.98, draws=0)["closed_world"].items()
+
+    assert (name, split["people"], split["folds"]) == ("day", 4, [4, 12])
+    assert max(split["lambda"]) < 1
+
+
+def test_without_faces_or_times_we_name_nobody_and_the_report_still_stands():
+    world, labels = MadeUp("faceless"), []
+    for file in ("a0", "a1", "b0", "b1"):
+        world.add(file, Seen(clothes=file[0]))
+        labels.append(world.label(file, file[0]))
+
+    results = evaluate_set(world.set_of(labels), world, None, 0.98, draws=1)
+
+    accuracy = results["closed_world"]["original"]["accuracy"]
+    assert (accuracy["naeil"].value, accuracy["ours"].value, "naeil2" in accuracy) == (1, 0, False)
+    assert results["open_world"]["calibration"]["error"] is None
+    assert len(list(plots(results))) == 5 and len(list(evaluation_tables(results))) == 4
 
 
 def test_the_svm_in_the_span_of_its_samples_is_the_plain_one():
