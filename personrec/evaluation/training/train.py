@@ -150,6 +150,9 @@ def _test(studies: Sequence[Study], examples: Examples, tuning: Tuning, target_p
     harm = ratio(wrong[1] - wrong[0], 1, default.people)
     better = (gain is not None and gain.low > 0) or (harm is not None and harm.high < 0)
     worse = (gain is not None and gain.high < 0) or (harm is not None and harm.low > 0)
+    # Falling short of the target is reason enough to warn, even where a few people account for it.
+    before, after = (each.naming()["precision"].value for each in (default, tuned))
+    worse |= after < min(before, target_precision)
     return {
         "people": len(set(default.people)),
         **{
