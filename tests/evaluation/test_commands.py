@@ -85,7 +85,7 @@ def test_the_cache_spares_the_models_until_a_photo_changes(folders, models, eval
 
     before = extracted.main_heads(tmp_path, [file])
     assert not counted
-    shutil.copyfile(tmp_path / "Grace/album 1/3.jpg", tmp_path / file)
+    ImageOps.mirror(portraits()["Grace"]).save(tmp_path / file)
     assert extracted.main_heads(tmp_path, [file]) != before
     assert counted == [1]
 
