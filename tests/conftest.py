@@ -7,6 +7,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from platformdirs import user_cache_path
 
 from personrec.vision.specs import SFACE, YUNET, FacesRefusedError, fetch_weights
@@ -49,11 +50,12 @@ def face_models(cache_dir):
     folder.mkdir(parents=True, exist_ok=True)
     for spec in (YUNET, SFACE):
         target = folder / spec.file_name
-        if not target.exists():
-            try:
-                shutil.copyfile(fetch_weights(spec, None, cache_dir), target)
-            except FacesRefusedError:
-                target.write_bytes(_from_wheel(folder.parent, spec.file_name))
+        with FileLock(f"{folder}.lock"):
+            if not target.exists():
+                try:
+                    shutil.copyfile(fetch_weights(spec, None, cache_dir), target)
+                except FacesRefusedError:
+                    target.write_bytes(_from_wheel(folder.parent, spec.file_name))
         assert hashlib.sha256(target.read_bytes()).hexdigest() == spec.sha256
     return folder
 

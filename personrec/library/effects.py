@@ -12,7 +12,7 @@ from personrec.library.names import Names
 from personrec.library.state import BEFORE_ALL, NO_TIME_US, Fact, Merge, Stamp, State, Upload, digest
 from personrec.vision.instances import Hint
 
-MAX_AWAITED_PHOTOS = 10_000
+MAX_WAITING_FACTS = 10_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -86,8 +86,8 @@ def _upload(state: State, data: events.UploadData, stamp: Stamp, key: str) -> se
 
 def _note(state: State, event: events.PhotoFeedback, stamp: Stamp) -> set[str]:
     data, fact = event.data, Fact(stamp, event.type)
-    if data.photo_id not in state.uploads and data.photo_id not in state.facts:
-        _check_room_to_wait(state)
+    if data.photo_id not in state.uploads:
+        _take_room_to_wait(state)
     if isinstance(data, events.Target):
         hint = Hint(data.box, data.part) if data.box and data.part else None
         fact = replace(fact, instance_id=data.instance_id, hint=hint)
@@ -97,13 +97,14 @@ def _note(state: State, event: events.PhotoFeedback, stamp: Stamp) -> set[str]:
     return {data.photo_id}
 
 
-def _check_room_to_wait(state: State) -> None:
-    if (
-        len(state.facts) >= MAX_AWAITED_PHOTOS
-        and len({*state.facts} - {*state.uploads}) >= MAX_AWAITED_PHOTOS
-    ):
-        sentence = f"Feedback is already waiting for {MAX_AWAITED_PHOTOS} photos; upload them first."
+def _take_room_to_wait(state: State) -> None:
+    if state.room_to_wait <= 0:
+        waiting = sum(len(facts) for key, facts in state.facts.items() if key not in state.uploads)
+        state.room_to_wait = MAX_WAITING_FACTS - waiting
+    if state.room_to_wait <= 0:
+        sentence = f"{MAX_WAITING_FACTS} facts are already waiting for their photos; upload those first."
         raise InputError("too_much_feedback", sentence, retryable=True)
+    state.room_to_wait -= 1
 
 
 def _name_group(state: State, data: events.GroupData, stamp: Stamp) -> set[str]:

@@ -46,6 +46,7 @@ class Library:
         self.state = state
         self._policy = policy
         self._touched: set[str] = set()
+        self._tagged: set[str] = set()
         self._unchecked: dict[
             str, bool
         ] = {}  # Photos that may need reading, to whether a failure is retried.
@@ -97,10 +98,12 @@ class Library:
                 unsettled_feedback=user.unsettled_feedback or not is_upload,
             )
         self._touched |= touched or set()
+        if touched and event.type == "person.tagged":
+            self._tagged |= touched
 
     def requests(self) -> list[Request]:
         """The photos to read for the events so far. Each is asked for once."""
-        unchecked, self._unchecked = self._unchecked, {}
+        unchecked, tagged, self._unchecked, self._tagged = self._unchecked, self._tagged, {}, set()
         wanted = []
         for photo_id, retry in unchecked.items():
             upload, sighting = self.state.uploads.get(photo_id), self.state.cues.get(photo_id)
@@ -112,8 +115,9 @@ class Library:
                 wanted += [self._request(photo_id)] * retry
             else:
                 self._bind(photo_id)
-                request = self._request(photo_id)
-                wanted += [request] * bool(request.hints)
+                undescribed = self._undescribed(photo_id) if photo_id in tagged else set()
+                if undescribed or self.has_loose_tags(photo_id):
+                    wanted.append(self._request(photo_id, sightings.places(sighting, undescribed)))
         return wanted
 
     def accept(self, request: Request, result: Result) -> None:
@@ -125,8 +129,6 @@ class Library:
             if was_read or (old and old.header == failed.header):
                 return
             state.cues[photo_id] = failed
-        elif old and was_read:
-            state.cues[photo_id] = sightings.extended(old, request, result, state.revision)
         else:
             state.cues[photo_id] = sightings.renewed(
                 old, request, result, self._judged(photo_id), state.revision
@@ -153,7 +155,8 @@ class Library:
         return self.state.cues[photo_id].header.failure if photo_id in self.state.cues else None
 
     def has_loose_tags(self, photo_id: str) -> bool:
-        return photo_id in self.state.uploads and bool(self._request(photo_id).hints)
+        upload = self.state.uploads.get(photo_id)
+        return upload is not None and any(is_loose(tag, upload) for tag in self._tags(photo_id))
 
     def records(self, after_revision: int) -> list[Record]:
         """The current record of each photo that has changed since."""
@@ -260,12 +263,20 @@ class Library:
     def _judged(self, photo_id: str) -> set[str]:
         return {fact.instance_id for fact in self.state.facts.get(photo_id, ()) if fact.instance_id}
 
+    def _tags(self, photo_id: str) -> list[Fact]:
+        return [fact for fact in self.state.facts.get(photo_id, ()) if fact.kind == "person.tagged"]
+
+    def _undescribed(self, photo_id: str) -> set[str]:
+        """Tagged people who would have had cues, had the tag been there when the photo was read."""
+        tagged = {tag.instance_id for tag in self._tags(photo_id)}
+        return {key for key in sightings.featureless(self.state.cues[photo_id]) if key in tagged}
+
     def _request(self, photo_id: str, hints: Iterable[Hint] = ()) -> Request:
+        """With every tagged box of this version, so that the result does not depend on when the tags came."""
         upload = self.state.uploads[photo_id]
-        tags = [fact for fact in self.state.facts.get(photo_id, ()) if fact.kind == "person.tagged"]
-        loose = [fact.hint for fact in tags if fact.hint and is_loose(fact, upload)]
+        drawn = [tag.hint for tag in self._tags(photo_id) if tag.hint and tag.stamp >= upload.replaced]
         return Request(
-            self.user_id, photo_id, upload.uri, upload.origin, tuple(dict.fromkeys([*hints, *loose]))
+            self.user_id, photo_id, upload.uri, upload.origin, tuple(dict.fromkeys([*drawn, *hints]))
         )
 
     def _bind(self, photo_id: str) -> None:

@@ -10,7 +10,7 @@ from personrec.errors import Failure
 from personrec.library.extraction import Extraction, Request
 from personrec.library.state import Header, Sighting, digest
 from personrec.recognition.follow import follow
-from personrec.vision.geometry import MIN_TARGET_IOU, iou, pick
+from personrec.vision.geometry import MIN_TARGET_IOU, iou
 from personrec.vision.instances import PARTS, TRAITS, Hint, Instances
 
 NOBODY = Instances(np.empty((0, len(PARTS), 4), np.float32), np.empty((0, len(TRAITS)), np.float32), {})
@@ -36,8 +36,10 @@ def _stacked(first: Instances, versions: Mapping[str, str], rest: Sighting, rows
     return Instances.join([first, replace(taken, cues=cues)])
 
 
-def _same_place(old: Instances, new: Instances) -> list[tuple[int, int]]:
+def _same_place(old: Instances, new: Instances, paired: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
     overlap = np.stack([iou(old.boxes(part), new.boxes(part)) for part in PARTS])
+    for old_row, row in paired:
+        overlap[:, old_row : old_row + 1] = overlap[:, :, row] = 0
     rows, columns = linear_sum_assignment(overlap.sum(axis=0), maximize=True)
     close = overlap.max(axis=0)[rows, columns] >= MIN_TARGET_IOU
     return list(zip(rows[close].tolist(), columns[close].tolist(), strict=True))
@@ -75,10 +77,10 @@ def renewed(
     ids = [_new_id(request, extraction, row, revision) for row in range(len(found))]
     old_ids = old.header.instance_ids + old.header.dormant_ids
     same_pixels = old.header.origin == request.origin and old.header.failure is None
+    # Appearance comes first even then: the file may have been overwritten before its event arrives.
+    pairs = follow(comparable(old.instances, old.header.cue_versions, versions), found)
     if same_pixels:
-        pairs = _same_place(old.present, found)
-    else:
-        pairs = follow(comparable(old.instances, old.header.cue_versions, versions), found)
+        pairs += _same_place(old.present, found, pairs)
     for old_row, row in pairs:
         ids[row] = old_ids[old_row]
     left = [row for row, old_id in enumerate(old_ids) if old_id in judged and old_id not in ids]
@@ -92,9 +94,9 @@ def renewed(
 def pruned(sighting: Sighting, judged: Collection[str]) -> Sighting:
     """Without the instances that have neither feedback nor a cue of this version."""
     header, instances = sighting.header, sighting.instances
-    has_cue = np.any([vectors.any(axis=1) for vectors in instances.cues.values()], axis=0)
+    dropped = featureless(sighting).difference(judged)
     ids = header.instance_ids + header.dormant_ids
-    kept = {key: row for row, key in enumerate(ids) if key in judged or has_cue[row]}
+    kept = {key: row for row, key in enumerate(ids) if key not in dropped}
     present = tuple(key for key in header.instance_ids if key in kept)
     dormant = tuple(key for key in header.dormant_ids if key in kept)
     return Sighting(
@@ -102,17 +104,13 @@ def pruned(sighting: Sighting, judged: Collection[str]) -> Sighting:
     )
 
 
-def extended(old: Sighting, request: Request, extraction: Extraction, revision: int) -> Sighting:
-    """The known instances, and those that tags on nobody have made."""
-    header = old.header
-    rows = sorted({row for hint in request.hints if (row := pick(extraction.instances, hint)) is not None})
-    made = Sighting(replace(header, cue_versions=extraction.cue_versions), extraction.instances)
-    present = _stacked(old.present, header.cue_versions, made, rows)
-    dormant_rows = range(len(header.instance_ids), len(old.instances))
-    ids = header.instance_ids + tuple(_new_id(request, extraction, row, revision) for row in rows)
-    return Sighting(
-        replace(header, instance_ids=ids), _stacked(present, header.cue_versions, old, dormant_rows)
-    )
+def featureless(sighting: Sighting) -> set[str]:
+    """The instances that have no cue at all, such as people too small to be described unasked."""
+    has_cue = np.zeros(len(sighting.instances), dtype=bool)
+    for vectors in sighting.instances.cues.values():
+        has_cue |= vectors.any(axis=1)
+    ids = sighting.header.instance_ids + sighting.header.dormant_ids
+    return {key for key, described in zip(ids, has_cue.tolist(), strict=True) if not described}
 
 
 def places(sighting: Sighting, instance_ids: Collection[str]) -> tuple[Hint, ...]:

@@ -123,6 +123,8 @@ class State:
 
     def __init__(self, revision: int = 0) -> None:
         self.revision = revision
+        self.room_to_wait = 0
+        """How many more facts may wait for their photos before those waiting are counted again."""
         self.tables: dict[str, Table[Any]] = {}
         self._user: Table[User] = self._table("user")
         self.events: Table[int] = self._table("events")

@@ -81,6 +81,16 @@ def test_a_tag_on_nobody_makes_an_instance_and_keeps_the_others(world):
     assert world.person("a").instance_id == anna
 
 
+def test_a_later_tag_on_a_small_person_gets_them_described(world):
+    world.send(upload("a", "anna,.ben"), upload("b", "ben"))
+    small = world.person("a", 1).instance_id
+
+    world.send(event("person.tagged", photo_id="a", instance_id=small, person_id="Ben"))
+
+    assert world.names() == {"a": "? Ben", "b": "Ben?"}
+    assert world.person("a", 1).instance_id == small
+
+
 def test_a_tag_on_nobody_in_a_missing_photo_fails_until_it_is_sent_again(world):
     world.send(upload("a", "anna,-ben"))
     world.camera.missing.add("anna,-ben")
@@ -200,16 +210,16 @@ def test_at_equal_times_arrival_decides_and_a_redelivery_is_no_arrival(world):
     assert world.names() == {"a": "Second"}
 
 
-def test_feedback_past_its_limits_is_refused(world, monkeypatch):
-    monkeypatch.setattr(effects, "MAX_AWAITED_PHOTOS", 3)
+def test_feedback_past_its_limits_is_refused_until_there_is_room(world, monkeypatch):
+    monkeypatch.setattr(effects, "MAX_WAITING_FACTS", 3)
     monkeypatch.setattr(facts, "MAX_FACTS_PER_PHOTO", 2)
 
     waiting = world.send(*(tag(f"p{number}", "Anna") for number in range(4)))
-    crowded = world.send(tag("p0", "Anna"), tag("p0", "Ben"), tag("p0", "Cleo"))
+    crowded = world.send(upload("p0", "anna"), tag("p0", "Ben"), tag("p0", "Cleo"))
 
-    assert {index: failure.reason for index, failure in waiting.failures.items()} == {3: "too_much_feedback"}
+    assert list(waiting.failures) == [3]
     assert list(crowded.failures) == [2]
-    world.send(upload("p1", "anna"))
+    assert waiting.failures[3].reason == crowded.failures[2].reason == "too_much_feedback"
     assert not world.send(tag("p3", "Anna")).failures
 
 

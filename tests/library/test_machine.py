@@ -14,7 +14,7 @@ from tests.library.world import USER, World, event, say, tag, upload
 
 photos, names, columns = st.sampled_from("abc"), st.sampled_from(["Anna", "Ben", "Cleo"]), st.integers(0, 1)
 minutes = st.none() | st.integers(0, 6)
-CASTS = ["anna", "anna,ben", "ben,anna", "ben,-cleo", ""]
+CASTS = ["anna", "anna,ben", "ben,anna", "ben,-cleo", "cleo,.anna", ""]
 uploads = st.builds(
     lambda photo, cast, minute: upload(photo, cast, minute, version=cast),
     photos,

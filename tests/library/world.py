@@ -1,6 +1,7 @@
 """A tagger on a real store, with made-up photos whose `uri` says who is in them.
 
-"anna,ben" shows two faces, left to right. A leading "-" is somebody whom only a hint reveals.
+"anna,ben" shows two faces, left to right. A leading "-" is somebody whom only a hint reveals, and a
+leading "." somebody so small that only a hint gets them cues.
 """
 
 from dataclasses import replace
@@ -48,11 +49,13 @@ class Camera:
         parts = [instances_of([], "", tuple(self.cue_versions))]
         for column, name in enumerate(filter(None, request.uri.split(","))):
             one = instances_of(
-                [Seen(name.lstrip("-"))], f"{request.photo_id} {name}", tuple(self.cue_versions)
+                [Seen(name.lstrip("-."))], f"{request.photo_id} {name}", tuple(self.cue_versions)
             )
             one = replace(one, xyxy=np.array([[place(column)] * 3], dtype=np.float32))
-            if not name.startswith("-") or any(pick(one, hint) is not None for hint in request.hints):
+            if name[0] not in "-." or any(pick(one, hint) is not None for hint in request.hints):
                 parts.append(one)
+            elif name[0] == ".":
+                parts.append(replace(one, cues={cue: 0 * vectors for cue, vectors in one.cues.items()}))
         return Extraction(Instances.join(parts), self.cue_versions, 400, 300)
 
 

@@ -1,4 +1,4 @@
-"""Times the review page on 10,000 made-up photos: `python -m tests.review.measure FOLDER`."""
+"""Times the review page on 10,000 made-up photos: `python -m benchmarks.review FOLDER`."""
 
 import statistics
 import sys

@@ -1,4 +1,4 @@
-"""Times one bridge on a backlog of S3 notifications: `python -m tests.bridge.speed`."""
+"""Times one bridge on a backlog of S3 notifications: `python -m benchmarks.bridge`."""
 
 import tempfile
 import time
