@@ -28,7 +28,7 @@ from personrec.store.store import Store
 from personrec.tagger import Tagger
 from personrec.vision.extractor import Extractor
 from personrec_services.broker import Broker
-from tests.services.harness import COMMAND, Service, Topics, event, flags, personrec, write_jsonl
+from tests.services.harness import COMMAND, Service, Topics, event, flags, write_jsonl
 
 CACHE = user_cache_path("personrec")
 
@@ -110,12 +110,17 @@ class Bench:
             return {"photos/s": len(uploads) / seconds_until_answered(topics, uploads)}
 
     def start(self):
-        """Seconds for the whole of `tag` on one new photo, with the models converted already."""
-        folder = self.fresh()
+        """Seconds until `tag` prints its result for one new photo, with the models converted already."""
+        folder, seconds = self.fresh(), []
         shutil.copy(self.files[0], folder)
-        started = time.monotonic()
-        personrec("tag", folder, store=self.fresh(), models=self.options["models"])
-        return {"seconds": time.monotonic() - started}
+        for _ in range(3):
+            command = [*COMMAND, "tag", folder, *flags(store=self.fresh(), models=self.options["models"])]
+            started = time.monotonic()
+            with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+                process.stdout.readline()
+                seconds.append(time.monotonic() - started)
+                process.stdout.read()
+        return {"median seconds": np.median(seconds)}
 
     def memory(self):
         """The proportional set size of all the service's processes, in GB, as 10,000 photos go through."""

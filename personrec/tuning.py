@@ -15,7 +15,7 @@ from safetensors import SafetensorError
 from personrec.errors import SetupError
 from personrec.recognition.calibration import Calibration
 from personrec.recognition.faces import unit
-from personrec.vision.instances import CueSet, Floats, Instances
+from personrec.vision.instances import CueSet, Floats, Instances, to_int8
 from personrec.vision.specs import cue_versions
 
 FORMAT = 1
@@ -36,12 +36,6 @@ class Projection(NamedTuple):
         """A missing cue stays missing."""
         centred = (unit(vectors) - self.mean) * vectors.any(axis=1, keepdims=True)
         return to_int8(centred + (centred @ self.axes.T * self.gains) @ self.axes)
-
-
-def to_int8(vectors: Floats) -> NDArray[np.int8]:
-    peaks = np.abs(vectors).max(axis=1, keepdims=True)
-    steps: NDArray[np.int8] = np.rint(vectors * (127 / np.maximum(peaks, 1e-9))).astype(np.int8)
-    return steps
 
 
 def project(instances: Instances, projections: Mapping[str, Projection]) -> Instances:

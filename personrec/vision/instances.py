@@ -74,3 +74,9 @@ class Instances:
             np.concatenate([part.traits for part in parts]),
             {name: np.concatenate([part.cues[name] for part in parts]) for name in parts[0].cues},
         )
+
+
+def to_int8(vectors: Floats) -> NDArray[np.int8]:
+    peaks = np.abs(vectors).max(axis=1, keepdims=True)
+    steps: NDArray[np.int8] = np.rint(vectors * (127 / np.maximum(peaks, 1e-9))).astype(np.int8)
+    return steps

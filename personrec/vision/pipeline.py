@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from personrec.vision import appearance_cues
 from personrec.vision.bodies import find_bodies
@@ -11,7 +10,7 @@ from personrec.vision.face_cue import describe_faces
 from personrec.vision.faces import find_faces
 from personrec.vision.geometry import best_row, inside
 from personrec.vision.hints import honour
-from personrec.vision.instances import TRAITS, CueSet, Floats, Hint, Instances
+from personrec.vision.instances import TRAITS, CueSet, Floats, Hint, Instances, to_int8
 from personrec.vision.people import Person, boxes_of, join, share_shown, upright_extent
 from personrec.vision.views import Task
 
@@ -55,7 +54,7 @@ def describe(
                 cues[name][rows] = appearance_cues.to_vectors(name, described)
     absent = np.zeros(len(people), dtype=np.float32)
     table = np.stack([traits.get(name, absent) for name in TRAITS], axis=1, dtype=np.float32)
-    return Instances(xyxy, table, {name: _to_int8(vectors) for name, vectors in cues.items()})
+    return Instances(xyxy, table, {name: to_int8(vectors) for name, vectors in cues.items()})
 
 
 def _body_traits(people: list[Person], bodies: Floats, width: int, height: int) -> dict[str, Floats]:
@@ -75,9 +74,3 @@ def _body_traits(people: list[Person], bodies: Floats, width: int, height: int) 
         "body_shown": shown,
         "body_covered": 1 - free.prod(axis=1),
     }
-
-
-def _to_int8(vectors: Floats) -> NDArray[np.int8]:
-    peaks = np.abs(vectors).max(axis=1, keepdims=True)
-    steps: NDArray[np.int8] = np.rint(vectors * (127 / np.maximum(peaks, 1e-9))).astype(np.int8)
-    return steps

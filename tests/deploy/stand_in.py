@@ -24,9 +24,7 @@ PATH = os.pathsep.join(
 
 
 def need(program):
-    return shutil.which(program, path=PATH) or skip_unless_ci(
-        f"{program} is missing: run .ci/install-tools."
-    )
+    return shutil.which(program, path=PATH) or skip_unless_ci(f"{program} is missing: run .ci/install-tools.")
 
 
 def run(program, *arguments, env=None, **options):

@@ -6,10 +6,9 @@ import cv2
 import numpy as np
 
 from personrec.photos.photo import Photo
-from personrec.tuning import to_int8
 from personrec.vision.appearance_cues import describe_regions, to_vectors
 from personrec.vision.extractor import Extractor
-from personrec.vision.instances import Floats, Instances
+from personrec.vision.instances import Floats, Instances, to_int8
 from personrec.vision.people import Person, body_of_head
 from personrec.vision.views import Look, Pyramid, frame, run_together
 

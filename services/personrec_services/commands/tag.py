@@ -61,9 +61,10 @@ def tag(
         "ray_address": None,
     }
     run_settings = PipelineSettings(**{**dict(settings), **chosen, "min_extractors": 1})
-    library = _catch_up(run_settings, user_id, folder, known, FileOutlet(settings.out))
+    with ExitStack() as ray:  # It takes seconds to stop, so the report comes first.
+        library = _catch_up(run_settings, user_id, folder, known, FileOutlet(settings.out), ray)
+        typer.echo("\n".join(report(library)))
 
-    typer.echo("\n".join(report(library)))
     program = os.environ.get("PERSONREC_PROGRAM", "personrec")
     places = [("store", location), ("photo-root", folder), ("photo-root", known), ("models", settings.models)]
     review = shlex.join(["review", *(f"--{option}={path}" for option, path in places if path)])
@@ -91,7 +92,12 @@ def _choose_cues(settings: TagSettings, location: str) -> CueSet:
 
 
 def _catch_up(
-    settings: PipelineSettings, user_id: str, folder: Path, known: Path | None, outlet: FileOutlet
+    settings: PipelineSettings,
+    user_id: str,
+    folder: Path,
+    known: Path | None,
+    outlet: FileOutlet,
+    stack: ExitStack,
 ) -> Library:
     cues, store = open_store(settings), Store(settings.store)
     files = scan(folder, leave_out=known if known != folder else None)
@@ -102,25 +108,24 @@ def _catch_up(
     def load() -> Library:
         return Library(user_id, store.history(user_id).load(), Policy(tuning=store.tuning))
 
-    with ExitStack() as stack:
-        run = _runner(settings, cues, outlet, stack)
+    run = _runner(settings, cues, outlet, stack)
 
-        def apply(events: list[Event], title: str) -> Library:
-            run(partial(read_events, events), title)
-            return load()
+    def apply(events: list[Event], title: str) -> Library:
+        run(partial(read_events, events), title)
+        return load()
 
+    library = load()
+    if library.state.user.cue_versions not in ({}, tuned_versions(cues, run_tuning(settings))):
+        run(partial(read_users, settings.store, "upgrade", [user_id]), "Changing models")
         library = load()
-        if library.state.user.cue_versions not in ({}, tuned_versions(cues, run_tuning(settings))):
-            run(partial(read_users, settings.store, "upgrade", [user_id]), "Changing models")
-            library = load()
-        remember_models(settings, cues)
-        if examples and (events := photo_events(library, examples, examples=True)):
-            library = apply(events, "Examples")
-        tags, problems = example_tags(library)
-        for problem in problems:
-            typer.echo(printable(problem), err=True)
-        if (events := tags + photo_events(library, files, examples=False)) or store.marks.of_user(user_id):
-            return apply(events, "Photos")
+    remember_models(settings, cues)
+    if examples and (events := photo_events(library, examples, examples=True)):
+        library = apply(events, "Examples")
+    tags, problems = example_tags(library)
+    for problem in problems:
+        typer.echo(printable(problem), err=True)
+    if (events := tags + photo_events(library, files, examples=False)) or store.marks.of_user(user_id):
+        return apply(events, "Photos")
     typer.echo("Nothing is new since the last run.", err=True)
     return library
 

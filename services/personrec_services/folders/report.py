@@ -34,11 +34,11 @@ def report(library: Library) -> list[str]:
         name for record in album for name in {person.person_id for person in record.people} if name
     )
     totals = [f"{name} in {count}" for name, count in named.most_common()]
-    totals += [f"{len(sizes)} unnamed people who recur"] * bool(sizes)
+    totals += [f"{len(sizes)} recurring and unnamed"] * bool(sizes)
     return [
         *map(printable, lines),
         "",
-        printable(f"{len(album)} photos: {', '.join(totals) or 'no names yet'}."),
+        printable(f"{len(album)} photo{'s' * (len(album) != 1)}: {', '.join(totals) or 'no names yet'}."),
     ]
 
 
