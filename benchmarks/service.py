@@ -1,6 +1,6 @@
 """The service's figures, through its commands, on a real broker.
 
-    python -m benchmarks.service PHOTOS --models DIR [overhead latency stubbed start memory load]
+    python -m benchmarks.service PHOTOS --models DIR [overhead latency stubbed start memory load requests]
 
 PHOTOS is a folder of JPEGs. It shares the tests' harness, so run it from the checkout.
 """
@@ -12,10 +12,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from itertools import cycle, islice
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import psutil
@@ -24,10 +26,17 @@ from platformdirs import user_cache_path
 from benchmarks import stubbed
 from personrec.contract.parsing import check_event
 from personrec.library.library import Policy
+from personrec.recognition.recogniser import retrain
+from personrec.store.marks import Marks
 from personrec.store.store import Store
 from personrec.tagger import Tagger
 from personrec.vision.extractor import Extractor
+from personrec_services.actors.backlog import Turn
+from personrec_services.actors.courier import Courier, Role
 from personrec_services.broker import Broker
+from personrec_services.metrics import ShardMetrics
+from personrec_services.streams.bounded import FileOutlet
+from personrec_services.streams.listings import read_events
 from tests.services.harness import COMMAND, Service, Topics, event, flags, write_jsonl
 
 CACHE = user_cache_path("personrec")
@@ -154,6 +163,23 @@ class Bench:
             )
         return figures
 
+    def requests(self):
+        """Store requests for an upload of an idle user with 1,000 photos, settling included."""
+        store, calls, rounds = Store(str(self.fresh())), Counter(), 50
+        events = [check_event(each) for each in self.uploads(1_001 + rounds, 1)]
+        filler = Tagger(store, stubbed.made_up, Policy())
+        for start in range(0, 1_001, 20):
+            filler.apply("p0", events[start : min(start + 20, 1_001)])
+        store.blobs = Mock(wraps=store.blobs)
+        store.marks = Marks(store.blobs)
+        for upload in events[1_001:]:
+            tagger = Tagger(store, stubbed.made_up, Policy())
+            courier = Courier(tagger, Role(True, True, stubbed.VERSIONS), retrain, ShardMetrics())
+            courier.take_turn(Turn("p0", 0, [*read_events([upload])]), FileOutlet())
+            courier.settle("p0", 0, FileOutlet(), nullcontext)
+        calls.update(name for name, arguments, _ in store.blobs.method_calls if arguments[0])
+        return {name: count / rounds for name, count in calls.items()}
+
 
 def seconds_until_answered(topics, uploads):
     data = (each["data"] for each in uploads)
@@ -180,7 +206,9 @@ def main():
     parser.add_argument("photos", type=Path)
     parser.add_argument("--models", type=Path)
     parser.add_argument(
-        "measures", nargs="+", choices=["overhead", "latency", "stubbed", "start", "memory", "load"]
+        "measures",
+        nargs="+",
+        choices=["overhead", "latency", "stubbed", "start", "memory", "load", "requests"],
     )
     arguments = parser.parse_args()
     with ExitStack() as stack:

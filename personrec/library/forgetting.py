@@ -22,6 +22,9 @@ def _drop_photo(state: State, photo_id: str, stamp: Stamp) -> None:
         for table in (state.uploads, state.cues, state.staged):
             table.pop(photo_id, None)
         state.answers[photo_id] = Verdict(state.revision + 1, None)
+        # Newer boxes wait for the photo again, as they would had the deletion arrived before them.
+        newer = state.facts.get(photo_id, ())
+        set_facts(state, photo_id, [replace(fact, instance_id=None) if fact.hint else fact for fact in newer])
 
 
 def delete_photo(state: State, photo_id: str, stamp: Stamp) -> set[str]:

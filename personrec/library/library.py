@@ -65,6 +65,9 @@ class Library:
             upload = self.state.uploads.get(photo_id)
             replaces = upload is not None and upload.version != event.data.version
             return replaces and photo_id in self._unchecked and photo_id in self.state.facts
+        if isinstance(event, events.PhotoDeleted | events.PersonDeleted) or events.erases(event):
+            # A tag can make an instance, which stays even if this event takes the tag away.
+            return any(map(self._tags, self._unchecked))
         return isinstance(event, events.GroupNamed)
 
     def review_in(self, event: Event) -> Literal["accepted", "rejected"] | None:

@@ -181,6 +181,15 @@ STORIES = {
         ],
         {"a": "?"},
     ),
+    "a tag that is newer than a deletion is for the new upload": (
+        [
+            upload("a", "anna", 1),
+            event("photo.deleted", 2, photo_id="a"),
+            upload("a", "anna", 3),
+            tag("a", "Anna", 4),
+        ],
+        {"a": "Anna"},
+    ),
     "an erasure spares what is newer": (
         [upload("a", "anna", 1), tag("a", "X", 2), event("user.erased", 3), upload("b", "anna", 4)],
         {"b": "?"},

@@ -40,7 +40,7 @@ events = st.one_of(
     st.builds(event, st.just("person.deleted"), minutes, person_id=names),
     st.builds(
         event,
-        st.sampled_from(["user.erased", "user.opted_out", "user.opted_in"]),
+        st.sampled_from(["user.erased", "user.opted_out"]),
         st.none() | st.integers(0, 2),
     ),
 )
@@ -103,6 +103,13 @@ class TwoOwners(RuleBasedStateMachine):
         self.log += batch
         for each in batch:
             self.calm.send(each)
+
+    @precondition(lambda self: self.calm.state().user.consent is False)
+    @rule()
+    def opt_in(self):
+        """Later than all before it: an event that overtakes its opt-in counts only when redelivered."""
+        latest = max((each.time.minute for each in self.log if each.time), default=0)
+        self.publish([event("user.opted_in", latest + 1)])
 
     @rule(owner=owners, count=st.integers(1, 5), tidy=st.booleans())
     def consume(self, owner, count, tidy):

@@ -76,7 +76,8 @@ class Courier:
             everything = [mark for mark in marks.of_user(user_id) if mark.revision == EVERYTHING]
             if everything and self._role.publisher:
                 self._sent[user_id] = 0
-            self._deliver(user_id, self._apply(user_id, [], partition), outlet)
+            if not self._sent.get(user_id):
+                self._deliver(user_id, self._apply(user_id, [], partition), outlet)
             for mark in everything * self._role.publisher:
                 marks.remove(mark)
             retraining = self._tagger.begin_retraining(user_id, thorough)
@@ -93,9 +94,11 @@ class Courier:
                     outlet,
                 )
             self._tidy(user_id, partition, outlet, ())
-            if done := not self._tagger.view(user_id, lambda library: library.wants_retrain(thorough)):
-                del self._sent[user_id]
-        return done
+            # Without a retraining, anything that has come since has asked for its own settling.
+            if retraining and self._tagger.view(user_id, lambda library: library.wants_retrain(thorough)):
+                return False
+            del self._sent[user_id]
+        return True
 
     def send(self, outlet: Outlet, outputs: Sequence[Output]) -> None:
         if not outputs:
