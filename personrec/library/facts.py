@@ -37,7 +37,9 @@ def _without_repeats(facts: Iterable[Fact]) -> tuple[Fact, ...]:
     newest_first = sorted(facts, key=lambda fact: fact.stamp)[::-1]
     latest: dict[Fact, Fact] = {}
     for fact in newest_first:
-        latest.setdefault(replace(fact, stamp=BEFORE_ALL), fact)
+        # Equal boxes may be on different versions, so they say the same only once they pick one instance.
+        unbound = fact.hint is not None and fact.instance_id is None
+        latest.setdefault(fact if unbound else replace(fact, stamp=BEFORE_ALL), fact)
     return tuple(latest.values())[::-1]
 
 

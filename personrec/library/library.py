@@ -66,8 +66,8 @@ class Library:
             replaces = upload is not None and upload.version != event.data.version
             return replaces and photo_id in self._unchecked and photo_id in self.state.facts
         if isinstance(event, events.PhotoDeleted | events.PersonDeleted) or events.erases(event):
-            # A tag can make an instance, which stays even if this event takes the tag away.
-            return any(map(self._tags, self._unchecked))
+            # Pending boxes first make or pick their instances, as they would in a turn of their own.
+            return any(photo_id in self.state.facts for photo_id in self._unchecked)
         return isinstance(event, events.GroupNamed)
 
     def review_in(self, event: Event) -> Literal["accepted", "rejected"] | None:
