@@ -8,6 +8,7 @@ from pathlib import Path
 from personrec.contract.records import PhotoPeople
 from personrec.errors import InputError
 from personrec.library.library import Library
+from personrec.photos.files import sidecar_paths
 from personrec.photos.photo import NamedRegion
 from personrec.photos.sidecar import with_names
 from personrec.photos.source import PhotoSource
@@ -36,7 +37,7 @@ def write_sidecars(library: Library, roots: Sequence[str]) -> tuple[int, list[st
 
 def _write(source: PhotoSource, user_id: str, uri: str, regions: Sequence[NamedRegion]) -> bool:
     photo = source.local_path(user_id, uri)
-    candidates = (photo.with_name(f"{photo.name}.xmp"), photo.with_suffix(".xmp"))
+    candidates = sidecar_paths(photo)
     sidecar = next((path for path in candidates if path.exists()), candidates[0])
     if sidecar.is_symlink():
         raise InputError("not_a_file", f"{sidecar} is a link.")

@@ -68,6 +68,11 @@ class FileReader:
         return next((pair for pair in inside if pair[1].exists()), inside[0])
 
 
+def sidecar_paths(photo: Path) -> tuple[Path, Path]:
+    """Where a photo's XMP sidecar may be, the preferred place first."""
+    return photo.with_name(f"{photo.name}.xmp"), photo.with_suffix(".xmp")
+
+
 def list_folder(prefix: str) -> Iterator[Listed]:
     """Folder by folder in order of name. Links to folders are not followed."""
     top = _existing_folder(prefix)

@@ -10,6 +10,7 @@ from personrec.errors import SetupError
 from personrec.library.facts import is_trashed
 from personrec.library.library import Library
 from personrec.library.state import digest
+from personrec.photos.files import sidecar_paths
 from personrec.photos.source import PhotoSource, is_photo_name
 from personrec.vision.geometry import area
 
@@ -42,8 +43,7 @@ def scan_examples(known: Path) -> dict[str, File]:
 
 
 def _sidecar_stamps(photo: Path) -> list[int]:
-    sidecars = (photo.with_name(f"{photo.name}.xmp"), photo.with_suffix(".xmp"))
-    return [sidecar.stat().st_mtime_ns for sidecar in sidecars if sidecar.is_file()]
+    return [sidecar.stat().st_mtime_ns for sidecar in sidecar_paths(photo) if sidecar.is_file()]
 
 
 def photo_events(library: Library, files: Mapping[str, File], examples: bool) -> list[Event]:
