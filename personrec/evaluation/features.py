@@ -13,12 +13,14 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from personrec.vision.instances import CueSet, Hint, Instances
-from personrec.vision.specs import cue_versions
+from personrec.vision.specs import code_digest, cue_versions
 
 
 def cache_path(content: bytes, kind: str, cue_set: CueSet, hints: Sequence[Hint], cache_dir: Path) -> Path:
     """Named after everything that the instances depend on."""
-    question = json.dumps([kind, cue_versions(cue_set), list(map(astuple, hints))])
+    question = json.dumps(
+        [kind, cue_versions(cue_set), code_digest("**/*.py", "*.npz"), list(map(astuple, hints))]
+    )
     return cache_dir / "features" / f"{sha256(question.encode() + content).hexdigest()[:32]}.safetensors"
 
 

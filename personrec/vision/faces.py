@@ -12,12 +12,13 @@ from personrec.vision.views import Look, Task, frame, mirror, to_photo
 
 MAX_PEOPLE = 100
 SMALL_VIEW = (128, 128)
+GLANCE_VIEW = (192, 160)
 
 CLEAR_FACE_PX = 72
 """From this height, a face repays a second look."""
 
 _SEARCH_AREA_PX = 512 * 384
-_GLANCE_AREA_PX = 192 * 144
+_MAX_VIEW_PX = 4096
 _CLOSE_FACE_PX = 80
 _SMALL_FACE_PX = 14
 _CANDIDATE_SCORE = 0.5
@@ -26,6 +27,7 @@ _TURNED_SCORE = 0.87
 _SURE_SCORE = 0.91
 _CROWD = 5
 _QUARTER = math.pi / 2
+_EYES_TO_MOUTH = np.array([-1, -1, 0, 1, 1], dtype=np.float32)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +45,7 @@ class Face:
     @property
     def roll(self) -> float:
         """Clockwise radians, by the line from eyes to mouth, which holds in profile too."""
-        across, down = self.points[3] + self.points[4] - self.points[0] - self.points[1]
+        across, down = (_EYES_TO_MOUTH @ self.points).tolist()
         return math.atan2(-across, down)
 
     @property
@@ -68,7 +70,7 @@ def find_faces(width: int, height: int) -> Task[list[Face]]:
     best = max((face.score for face in faces), default=0.0)
     upright = sum(face.score >= _TURNED_SCORE and not face.quarter_turns for face in faces)
     if best < _SURE_SCORE and upright < 2:
-        glances = [_whole(width, height, _GLANCE_AREA_PX, turns * _QUARTER) for turns in (1, 3, 2)]
+        glances = [_fitted(width, height, GLANCE_VIEW, turns * _QUARTER) for turns in (1, 3, 2)]
         turned = [face for face in (yield from _search(glances)) if face.quarter_turns]
         turned = [face for face in turned if face.score >= max(_TURNED_SCORE, best + 0.02)]
         if turned:
@@ -154,25 +156,36 @@ def _square(centre: Floats, side: float, roll: float = 0.0) -> Floats:
 
 
 def _whole(width: int, height: int, area_px: int, roll: float = 0.0) -> Look:
-    """The whole photo, shrunk to at most that area; a panorama is given more."""
-    area = area_px * min(max(width / height / 2, height / width / 2, 1), 4)
-    shrink = max(1.0, math.sqrt(width * height / area), max(width, height) / 4096)
-    extent = (height, width) if round(roll / _QUARTER) % 2 else (width, height)
-    # Engines keep compiled code for each shape, so the rarer views come in coarser steps.
-    step = 128 if area_px > _SEARCH_AREA_PX else 64 if shrink == 1 else 32
-    columns, rows = (step * max(1, math.ceil(side / shrink / step - 0.01)) for side in extent)
-    size = (columns, rows)
-    return Look(
-        "faces", size, frame((width / 2, height / 2), (size[0] * shrink, size[1] * shrink), size, roll)[None]
+    """The whole photo in a view of about that area at most; a panorama is given more.
+
+    Views come in few shapes, since engines keep compiled code for each and batch only equal ones.
+    """
+    short, long = sorted((width, height))
+    area = area_px * min(max(long / short / 2, 1), 4)
+    step = 64 if area_px > _SEARCH_AREA_PX else 32
+    rows = step * max(1, round(math.sqrt(area * short / long) / step))
+    columns = min(step * round(area / rows / step), _MAX_VIEW_PX)
+    columns, rows = (
+        min(side, 2 * step * math.ceil(px / 2 / step)) for side, px in ((columns, long), (rows, short))
     )
+    return _fitted(width, height, (columns, rows), roll)
+
+
+def _fitted(width: int, height: int, wide_size: tuple[int, int], roll: float) -> Look:
+    """The whole photo, never enlarged, in a view of that size or of that size on end."""
+    across, down = (height, width) if round(roll / _QUARTER) % 2 else (width, height)
+    size = wide_size if across >= down else wide_size[::-1]
+    shrink = max(1, across / size[0], down / size[1])
+    extent = size[0] * shrink, size[1] * shrink
+    return Look("faces", size, frame((width / 2, height / 2), extent, size, roll)[None])
 
 
 def read_faces(cells: Floats, size: tuple[int, int], view_frame: Floats, min_score: float) -> list[Face]:
     """One view's faces. The cells that see one face are averaged, which steadies its landmarks."""
-    rows = np.flatnonzero(cells[:, 0] >= min_score**2)
+    rows = np.flatnonzero(cells[0] >= min_score**2)
     if not len(rows):
         return []
-    cells, anchors = cells[rows], _anchors(size)[rows]
+    cells, anchors = cells[:, rows].T, _anchors(size)[rows]
     corners, strides = anchors[:, :2], anchors[:, 2:]
     centres, sides = corners + cells[:, 1:3] * strides, np.exp(cells[:, 3:5]) * strides
     points = corners[:, None] + cells[:, 5:].reshape(-1, 5, 2) * strides[:, None]

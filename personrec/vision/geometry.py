@@ -16,7 +16,8 @@ def intersection(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
     """The area that each of (n, 4) boxes shares with each of (m, 4), shape (n, m)."""
     low = np.maximum(first_xyxy[:, None, :2], second_xyxy[None, :, :2])
     high = np.minimum(first_xyxy[:, None, 2:], second_xyxy[None, :, 2:])
-    shared: Floats = np.clip(high - low, 0, None).prod(axis=-1)
+    sides = np.maximum(high - low, 0)
+    shared: Floats = sides[..., 0] * sides[..., 1]
     return shared
 
 

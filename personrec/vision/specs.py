@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
@@ -85,6 +86,16 @@ def cue_versions(cue_set: CueSet) -> dict[str, str]:
         for name, (spec, preprocessing) in _CUES.items()
         if spec in specs_for(cue_set)
     }
+
+
+@cache
+def code_digest(*patterns: str) -> str:
+    """Of this package's files that match, to name a cache of what they compute."""
+    digest = hashlib.sha256()
+    for pattern in patterns:
+        for path in sorted(Path(__file__).parent.glob(pattern)):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
 
 
 def fetch_weights(spec: Spec, models_dir: Path | None, cache_dir: Path) -> Path:

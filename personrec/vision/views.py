@@ -87,11 +87,14 @@ class Pyramid:
 
     def locate(self, frames: Floats) -> tuple[list[int], Floats]:
         """Each view's level, and the map from its pixel indices to those of that level."""
-        shrink = np.linalg.norm(frames[:, :, :2], axis=1).prod(axis=1) ** 0.5
-        levels = np.log2(np.maximum(shrink * 1.05, 1)).astype(int).clip(max=self.depth - 1)
-        maps = (frames / 2.0 ** levels[:, None, None]).astype(np.float32)
-        maps[:, :, 2] += maps[:, :, :2].sum(axis=2) / 2 - 0.5
-        return levels.tolist(), maps
+        levels, maps = [], []
+        # Most looks have one or two views, which plain floats serve several times faster than arrays.
+        for (a, b, x), (c, d, y) in frames.tolist():
+            shrink = math.sqrt(abs(a * d - b * c))
+            levels.append(level := min(int(math.log2(max(shrink * 1.05, 1))), self.depth - 1))
+            row = a, b, x + (a + b - 2**level) / 2, c, d, y + (c + d - 2**level) / 2
+            maps.append([value / 2**level for value in row])
+        return levels, np.array(maps, dtype=np.float32).reshape(-1, 2, 3)
 
     def draw(self, look: Look) -> Pixels:
         views = np.empty((len(look.frames), look.size[1], look.size[0], 3), dtype=np.uint8)

@@ -15,14 +15,22 @@ import openvino
 from filelock import FileLock
 
 from personrec.errors import SetupError
-from personrec.vision.faces import SMALL_VIEW
+from personrec.vision.faces import GLANCE_VIEW, SMALL_VIEW
 from personrec.vision.instances import Floats
-from personrec.vision.specs import Role, Spec
+from personrec.vision.specs import Role, Spec, code_digest
 from personrec.vision.views import Look, Pyramid, Runner
 
 _MAX_VIEWS_PER_CALL = 16
+_FIXED_VIEWS = (SMALL_VIEW, GLANCE_VIEW, GLANCE_VIEW[::-1])
+_SETTINGS = {
+    "NUM_STREAMS": 1,
+    "INFERENCE_NUM_THREADS": 1,
+    "ENABLE_CPU_PINNING": False,
+    "INFERENCE_PRECISION_HINT": "f32",
+}
+# The face search has many shapes, and by default the kernels of all would be kept.
+_FACE_SETTINGS = _SETTINGS | {"CPU_RUNTIME_CACHE_CAPACITY": 800}
 _log = logging.getLogger(__name__)
-_Idle = LifoQueue[openvino.InferRequest]
 
 
 class CpuEngine:
@@ -34,34 +42,14 @@ class CpuEngine:
         self.concurrency = threads
         # Its first call takes a lock against the GIL's order, so two threads that make it together hang.
         openvino.Type.f32.to_dtype()
-        core = openvino.Core()
-        settings = {
-            "NUM_STREAMS": threads,
-            "INFERENCE_NUM_THREADS": threads,
-            "ENABLE_CPU_PINNING": False,
-            "ENABLE_HYPER_THREADING": True,
-            "INFERENCE_PRECISION_HINT": "f32",
-        }
-
-        def requests(model: openvino.Model, **more: int) -> _Idle:
-            compiled = core.compile_model(model, "CPU", settings | more)
-            idle: _Idle = LifoQueue()
-            for _ in range(threads):
-                idle.put(compiled.create_infer_request())
-            return idle
-
-        self._any_size: dict[Role, _Idle] = {}
-        self._fixed_size: dict[tuple[Role, tuple[int, int]], _Idle] = {}
-        for spec, folder in _converted(weights, cache_dir / "openvino").items():
-            model = core.read_model(folder / "network.xml")
-            if spec.role != "faces":
-                self._any_size[spec.role] = requests(model)
-            else:
-                # Its views have hundreds of shapes, and by default the kernels of all would be kept.
-                self._any_size[spec.role] = requests(model, CPU_RUNTIME_CACHE_CAPACITY=1200)
-                # A change of shape costs more than a whole small view, so those get a copy of their own.
-                model.reshape([1, SMALL_VIEW[1], SMALL_VIEW[0], 3])
-                self._fixed_size[spec.role, SMALL_VIEW] = requests(model)
+        core, folders = openvino.Core(), _converted(weights, cache_dir / "openvino")
+        files = {spec.role: folder / "network.xml" for spec, folder in folders.items()}
+        self._idle: LifoQueue[_Lane] = LifoQueue()
+        for _ in range(threads):
+            self._idle.put(lane := _Lane(core, files))
+        # The others load side by side, once there is work for them.
+        for role in files:
+            lane.request(role, SMALL_VIEW)
 
     def bind(self, photos: Sequence[Pyramid]) -> Runner:
         return lambda looks: [self._run(photos[index], look) for index, look in looks]
@@ -69,25 +57,38 @@ class CpuEngine:
     def _run(self, photo: Pyramid, look: Look) -> Floats:
         views = photo.draw(look)
         step = _MAX_VIEWS_PER_CALL if look.role == "appearance cues" else 1
-        idle = self._fixed_size.get((look.role, look.size), self._any_size[look.role])
-        request = idle.get()
+        lane = self._idle.get()
         try:
-            starts = range(0, len(views), step)
+            request, starts = lane.request(look.role, look.size), range(0, len(views), step)
             return np.concatenate([request.infer(views[i : i + step], share_inputs=True)[0] for i in starts])
         finally:
-            idle.put(request)
+            self._idle.put(lane)
+
+
+class _Lane:
+    """One core's copies of the networks. A copy of one stream runs on the thread that calls it, where shared
+    streams would lose a tenth of the face path's time in handing over."""
+
+    def __init__(self, core: openvino.Core, files: Mapping[Role, Path]) -> None:
+        self._core, self._files = core, files
+        self._requests: dict[tuple[Role, tuple[int, int] | None], openvino.InferRequest] = {}
+
+    def request(self, role: Role, size: tuple[int, int]) -> openvino.InferRequest:
+        # A change of shape costs more than a whole small view, so those get copies of their own.
+        key = role, size if role == "faces" and size in _FIXED_VIEWS else None
+        if key not in self._requests:
+            model = self._core.read_model(self._files[role])
+            if key[1]:
+                model.reshape([1, size[1], size[0], 3])
+            settings = _FACE_SETTINGS if role == "faces" else _SETTINGS
+            self._requests[key] = self._core.compile_model(model, "CPU", settings).create_infer_request()
+        return self._requests[key]
 
 
 def _converted(weights: Mapping[Spec, Path], root: Path) -> dict[Spec, Path]:
     """Each network's folder in OpenVINO's form, under a name that changes with anything that shapes it."""
-    here = Path(__file__).parent
-    recipe = hashlib.sha256(openvino.__version__.encode())
-    for source in [
-        here / "conversion.py",
-        here / "int8.py",
-        *sorted((here.parent / "networks").glob("*.py")),
-    ]:
-        recipe.update(source.read_bytes())
+    code = code_digest("engines/conversion.py", "engines/int8.py", "networks/*.py")
+    recipe = hashlib.sha256(f"{openvino.__version__} {code}".encode())
     folders = {
         spec: root / f"{Path(spec.repo).name}-{spec.sha256[:8]}-{recipe.hexdigest()[:12]}" for spec in weights
     }

@@ -9,6 +9,7 @@ from personrec.vision.networks.weights import Weights
 
 _VIEW_COLUMNS = 84
 _CELL = (2, 3)
+_BAND_ROWS = PATCH_PX // _CELL[0]
 _BINS = 5
 _CHROMA_RANGE = 0.18
 
@@ -26,9 +27,9 @@ class Appearance(nn.Module):
         self.dino = Dino(weights, patches_across)
         self.token_weights = nn.Buffer(_bell(patches_across))
         quarter = _VIEW_COLUMNS // _CELL[1] // 4
-        self.subject = nn.Buffer(nn.functional.pad(_bell(2 * quarter), (quarter, quarter)))
+        self.subject = nn.Buffer(nn.functional.pad(_bell(2 * quarter), (quarter, quarter)).repeat(_BAND_ROWS))
         self.beside = nn.Buffer((self.subject == 0) / (2 * quarter))
-        self.bins = nn.Buffer(torch.arange(_BINS, dtype=torch.float32))
+        self.bins = nn.Buffer(torch.arange(_BINS, dtype=torch.float32)[:, None])
 
     def forward(self, pixels: Tensor) -> Tensor:
         tokens = self.dino(pixels[:, :, _VIEW_COLUMNS // 4 : -_VIEW_COLUMNS // 4])
@@ -37,24 +38,23 @@ class Appearance(nn.Module):
         return torch.cat([texture, self._colours(pixels)], dim=2)
 
     def _colours(self, pixels: Tensor) -> Tensor:
-        red, green, blue = avg_pool2d(pixels.permute(0, 3, 1, 2), _CELL).unbind(1)
+        """Each band's cells stay on the last axis, the only one that processors take several at a time."""
+        cells = avg_pool2d(pixels.permute(0, 3, 1, 2), _CELL).flatten(2)
+        red, green, blue = torch.unflatten(cells, 2, (-1, 1, len(self.subject))).unbind(1)
         grey = (red + green + blue) / 3
         # Colour is taken relative to brightness, so that shade changes it little.
         reach = (grey + 20) * (4 * _CHROMA_RANGE)
         light = self._spread(((grey / 255).sqrt() - 0.15) / 0.8)
         redness = self._spread((red - green) / reach + 0.5)
         yellowness = self._spread(((red + green) / 2 - blue) / reach + 0.5)
-        hues = (redness[..., None] * yellowness[..., None, :]).flatten(3)
+        hues = (redness[:, :, :, None] * yellowness[:, :, None]).flatten(2, 3)
         # What lies beyond the photo is pure black, and is no surroundings.
-        beside = self.beside * grey.clamp(max=1)
-        counted = torch.cat([light * self.subject[:, None], light * beside[..., None]], dim=3)
-        rows = PATCH_PX // _CELL[0]
-        counted, hues = (torch.unflatten(cells, 1, (-1, rows)).flatten(2, 3) for cells in (counted, hues))
-        return (counted.transpose(2, 3) @ hues).flatten(2) / rows
+        counted = torch.cat([light * self.subject, light * (self.beside * grey.clamp(max=1))], dim=2)
+        return (counted @ hues.transpose(2, 3)).flatten(2) / _BAND_ROWS
 
     def _spread(self, values: Tensor) -> Tensor:
         """Values from 0 to 1, each shared between its two nearest bins."""
-        return torch.relu(1 - (values.clamp(0, 1)[..., None] * (_BINS - 1) - self.bins).abs())
+        return torch.relu(1 - (values.clamp(0, 1) * (_BINS - 1) - self.bins).abs())
 
 
 def _bell(count: int) -> Tensor:

@@ -8,7 +8,7 @@ from personrec.vision.networks.weights import Weights, convolution, under
 
 
 class YuNet(nn.Module):
-    """Sides must be multiples of 32. Returns (n, cells, 15) for the cells of strides 8, 16 and 32 in turn.
+    """Sides must be multiples of 32. Returns (n, 15, cells) for the cells of strides 8, 16 and 32 in turn.
 
     A cell holds the square of its score, then the face's centre, log size and five landmarks, in strides.
     """
@@ -53,5 +53,5 @@ class YuNet(nn.Module):
         middle = self.back_to_16(middle + interpolate(coarse, scale_factor=2.0))
         fine = self.back_to_8(fine + interpolate(middle, scale_factor=2.0))
         levels = zip(self.heads, (fine, middle, coarse), strict=True)
-        cells = torch.cat([head(level).permute(0, 2, 3, 1).flatten(1, 2) for head, level in levels], dim=1)
-        return torch.cat([cells[..., :1].sigmoid() * cells[..., 1:2].sigmoid(), cells[..., 2:]], dim=2)
+        cells = torch.cat([head(level).flatten(2) for head, level in levels], dim=2)
+        return torch.cat([cells[:, :1].sigmoid() * cells[:, 1:2].sigmoid(), cells[:, 2:]], dim=1)
