@@ -7,9 +7,8 @@ import numpy as np
 from personrec.recognition.answers import Subject
 from personrec.recognition.faces import unit
 from personrec.vision.geometry import area, intersection
-from personrec.vision.instances import TRAITS, Floats
+from personrec.vision.instances import MIN_FACE_PX, TRAITS, Floats
 
-MIN_FACE_PX = 24
 CLEAR_FACE_PX = 80
 MIN_SHARPNESS = 0.1
 CLEAR_SHARPNESS = 0.4

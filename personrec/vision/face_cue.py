@@ -5,10 +5,9 @@ import math
 import numpy as np
 
 from personrec.vision.faces import CLEAR_FACE_PX, Face
-from personrec.vision.instances import Floats
+from personrec.vision.instances import MIN_FACE_PX, Floats
 from personrec.vision.views import Look, Task, mirror
 
-_MIN_FACE_PX = 20
 _PROFILE_YAW = 0.5
 _VIEW = (112, 112)
 _DIMENSIONS = 128
@@ -23,7 +22,7 @@ def describe_faces(faces: list[Face | None]) -> Task[tuple[Floats, dict[str, Flo
     seen = [(face.score, face.height, _yaw(face)) if face else (0, 0, 0) for face in faces]
     score, height, yaw = np.array(seen, dtype=np.float32).reshape(-1, 3).T
     outputs = np.zeros((len(faces), _DIMENSIONS + 1), dtype=np.float32)
-    aligned = {row: alignment(face) for row, face in enumerate(faces) if face and face.height >= _MIN_FACE_PX}
+    aligned = {row: alignment(face) for row, face in enumerate(faces) if face and face.height > MIN_FACE_PX}
     if aligned:
         rows, frames = np.array(list(aligned)), np.stack(list(aligned.values()))
         # A profile is hard enough to repay averaging with its mirror image.

@@ -13,6 +13,9 @@ CueSet = Literal["all", "face", "faceless"]
 Box = tuple[float, float, float, float]
 Floats = NDArray[np.float32]
 
+MIN_FACE_PX = 24
+"""A face no taller than this resembles anybody."""
+
 TRAITS = (
     "face_score",  # the face detector's confidence, 0 to 1; like all face traits, 0 where there is no face
     "face_px",  # the face's height in the pixels that its cue was taken from

@@ -2,15 +2,22 @@
 
 import math
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from personrec.vision.faces import MAX_PEOPLE, Face
 from personrec.vision.geometry import area, box_around, inside, iou
 from personrec.vision.instances import Floats
 
+# The least score of a body without a face: in the clear, too small to name, and on a surer body's spot.
 _LONE_BODY_SCORE = 0.55
+_SMALL_BODY_SCORE = 0.8
+_SURE_BODY_SCORE = 0.9
+_MIN_BODY_PX = 32
+_MIN_BODY_SHARE = 1 / 8
 _FACES_PER_BODY = 9.0
 _STANDING_ASPECT = 2.6
 _NO_MATCH = 100.0
@@ -30,8 +37,8 @@ class Person:
         return self.face.quarter_turns if self.face else 0
 
 
-def join(faces: list[Face], bodies: Floats, scores: Floats) -> list[Person]:
-    """The most prominent people, the largest head first."""
+def join(faces: list[Face], bodies: Floats, scores: Floats, min_body_px: float) -> list[Person]:
+    """The most prominent people, the largest head first. The bodies come surest first."""
     owners = _owners(faces, bodies, scores)
     people = []
     for index, face in enumerate(faces):
@@ -41,11 +48,26 @@ def join(faces: list[Face], bodies: Floats, scores: Floats) -> list[Person]:
         else:
             people.append(Person(body_of_head(head, face.quarter_turns), head, face))
     for row, (body, score) in enumerate(zip(bodies, scores.tolist(), strict=True)):
-        if score >= _LONE_BODY_SCORE and row not in owners.values():
+        least = _LONE_BODY_SCORE if body[3] - body[1] >= min_body_px else _SMALL_BODY_SCORE
+        if score >= least and row not in owners.values():
             person = Person(body, head_of_body(body), None, score)
-            if not any(_repeats(person, other) for other in people[: len(faces)]):
+            if not _repeats(person, people):
                 people.append(person)
     return sorted(people, key=lambda person: -area(person.head))[:MAX_PEOPLE]
+
+
+def least_body_px(width: int, height: int) -> float:
+    """The height under which a body's looks tell nobody apart."""
+    return max(_MIN_BODY_PX, _MIN_BODY_SHARE * min(width, height))
+
+
+def are_doubtful(people: list[Person]) -> NDArray[np.bool_]:
+    """Who may be a mere part of others: the more of a faceless box surer ones cover, the surer it must be."""
+    bodies = np.array([person.body for person in people], dtype=np.float32).reshape(-1, 4)
+    scores = np.array([1 if person.face else person.body_score for person in people])
+    free = (1 - inside(bodies, bodies) * (scores[:, None] < scores)).prod(axis=1)
+    doubtful: NDArray[np.bool_] = scores < free * _LONE_BODY_SCORE + (1 - free) * _SURE_BODY_SCORE
+    return doubtful
 
 
 def head_of_face(face: Face) -> Floats:
@@ -83,10 +105,14 @@ def share_shown(person: Person, body: Floats, width: int, height: int) -> float:
     return min(1.0, down / max(whole, 1.0))
 
 
-def _repeats(faceless: Person, other: Person) -> bool:
+def _repeats(faceless: Person, others: list[Person]) -> bool:
     """Whether the detector has reported one person twice, with boxes of different extent."""
-    same_body = iou(faceless.body[None], other.body[None]).item() > 0.5
-    return same_body and inside(faceless.head[None], other.head[None]).item() > 0.75
+    overlaps = iou(faceless.body[None], np.array([other.body for other in others]).reshape(-1, 4))[0]
+    return any(
+        faceless.body_score < _SURE_BODY_SCORE
+        or (other.face and inside(faceless.head[None], other.head[None]).item() > 0.75)
+        for other in compress(others, overlaps > 0.5)
+    )
 
 
 def _down(quarter_turns: int) -> Floats:

@@ -11,11 +11,16 @@ from personrec.vision.faces import find_faces
 from personrec.vision.geometry import best_row, inside
 from personrec.vision.hints import honour
 from personrec.vision.instances import TRAITS, CueSet, Floats, Hint, Instances, to_int8
-from personrec.vision.people import Person, boxes_of, join, share_shown, upright_extent
+from personrec.vision.people import (
+    Person,
+    are_doubtful,
+    boxes_of,
+    join,
+    least_body_px,
+    share_shown,
+    upright_extent,
+)
 from personrec.vision.views import Task
-
-_MIN_BODY_PX = 32
-_MIN_BODY_SHARE = 1 / 8
 
 
 def find_people(width: int, height: int, hints: Sequence[Hint], cue_set: CueSet) -> Task[list[Person]]:
@@ -24,7 +29,8 @@ def find_people(width: int, height: int, hints: Sequence[Hint], cue_set: CueSet)
     if cue_set != "face":
         bodies, scores = yield from find_bodies(width, height)
     faces = [] if cue_set == "faceless" else (yield from find_faces(width, height))
-    return (yield from honour(hints, join(faces, bodies, scores), width, height, cue_set != "faceless"))
+    found = join(faces, bodies, scores, least_body_px(width, height))
+    return (yield from honour(hints, found, width, height, cue_set != "faceless"))
 
 
 def describe(
@@ -42,10 +48,10 @@ def describe(
             name: np.zeros((len(people), size), np.float32)
             for name, size in appearance_cues.dimensions().items()
         }
-        large = traits["body_px"] >= max(_MIN_BODY_PX, _MIN_BODY_SHARE * min(width, height))
-        large |= traits.get("face_norm", 0) > 0
+        telling = (traits["body_px"] >= least_body_px(width, height)) & ~are_doubtful(people)
+        telling |= traits.get("face_norm", 0) > 0
         hinted = {best_row(xyxy, hint) for hint in hints}
-        rows = [row for row in range(len(people)) if large[row] or row in hinted]
+        rows = [row for row in range(len(people)) if telling[row] or row in hinted]
         if rows:
             regions = yield from appearance_cues.describe_regions(
                 [people[row] for row in rows], bodies[rows], traits["body_shown"][rows], width, height

@@ -1,7 +1,7 @@
 import numpy as np
 
 from personrec.vision.faces import MAX_PEOPLE, Face
-from personrec.vision.people import join, share_shown
+from personrec.vision.people import are_doubtful, join, share_shown
 
 UPRIGHT = np.array([[-0.2, -0.1], [0.2, -0.1], [0, 0.1], [-0.15, 0.3], [0.15, 0.3]], dtype=np.float32)
 
@@ -12,7 +12,9 @@ def face(x, y, height):
 
 
 def joined(faces, bodies, scores):
-    return join(faces, np.array(bodies, dtype=np.float32).reshape(-1, 4), np.array(scores, dtype=np.float32))
+    return join(
+        faces, np.array(bodies, dtype=np.float32).reshape(-1, 4), np.array(scores, dtype=np.float32), 50
+    )
 
 
 def test_a_child_in_arms_keeps_its_own_body():
@@ -35,6 +37,29 @@ def test_a_doubtful_body_counts_only_with_a_face():
 
 def test_one_person_reported_twice_is_one_person():
     assert len(joined([face(200, 50, 70)], [[100, 0, 300, 600], [120, 0, 290, 450]], [0.99, 0.8])) == 1
+
+
+def test_one_back_reported_twice_is_one_person_unless_both_boxes_are_sure():
+    boxes = [[100, 0, 300, 600], [140, 0, 340, 560]]
+    assert len(joined([], boxes, [0.99, 0.8])) == 1
+    assert len(joined([], boxes, [0.99, 0.95])) == 2
+
+
+def test_a_body_too_small_to_name_must_be_surer():
+    bodies = [[0, 0, 15, 40], [100, 0, 130, 80], [200, 0, 215, 40]]
+    assert sorted(person.body[0] for person in joined([], bodies, [0.9, 0.7, 0.7])) == [0, 100]
+
+
+def test_an_unsure_box_is_doubtful_only_where_surer_ones_cover_it():
+    near, sure_behind, unsure_behind, apart = (
+        [0, 0, 300, 600],
+        [0, 0, 90, 300],
+        [200, 0, 280, 290],
+        [400, 0, 470, 280],
+    )
+    people = joined([], [near, sure_behind, unsure_behind, apart], [0.99, 0.95, 0.7, 0.6])
+    assert are_doubtful(people).tolist() == [False, False, True, False]
+    assert are_doubtful([]).tolist() == []
 
 
 def test_the_largest_people_are_kept():
