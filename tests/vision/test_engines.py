@@ -5,14 +5,19 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.agreement import agreement, cosines
-from personrec.vision.engines.batched import Atlas, BatchedEngine
+from personrec.vision.engines.batched import BatchedEngine
+from personrec.vision.engines.device_views import DeviceViews
+from personrec.vision.engines.recordings import Recordings, most_views
 from personrec.vision.extractor import Extractor
 from personrec.vision.networks.catalogue import build
 from personrec.vision.specs import SFACE, cue_versions
 from personrec.vision.views import Look, Pyramid, frame
 from tests.vision.scenes import ASTRONAUT, CAMERAMAN, COFFEE, group, hidden_face, photo, resized
+
+VIEW_SIZES = {"people": (64, 64), "faces": (64, 64), "face cue": (112, 112), "appearance cues": (84, 56)}
 
 
 @pytest.fixture(scope="module")
@@ -33,11 +38,11 @@ def test_a_shrunken_view_does_not_alias():
 
 def test_views_drawn_on_the_device_are_those_drawn_on_the_host():
     photos = [Pyramid(pixels) for pixels in (ASTRONAUT, COFFEE, COFFEE[:3, :1])]
-    frames = np.stack([frame((200, 100), (side, side), (48, 64), 0.4) for side in (20, 150, 900)])
+    frames = np.stack([frame((200, 100), (side, side), (48, 64), 0.4) for side in (20, 30, 150, 900)])
     looks = [(index, Look("faces", (48, 64), frames)) for index in range(3)]
-    drawn = torch.cat(list(Atlas(photos, torch.device("cpu")).draw(looks, (48, 64))))
+    drawn = torch.cat(list(DeviceViews(photos, torch.device("cpu")).draw(looks, (48, 64), most=5)))
     np.testing.assert_allclose(
-        drawn, np.concatenate([photos[index].draw(look) for index, look in looks]), atol=4
+        drawn, np.concatenate([photos[index].draw(look) for index, look in looks]), atol=1
     )
 
 
@@ -78,16 +83,51 @@ def test_openvino_agrees_with_torch_on_photos_that_it_was_not_calibrated_on(
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="It needs a GPU.")
 def test_cuda_agrees_with_the_cpu(weights, reference):
-    assert_agree(agreement(BatchedEngine(weights, "cuda", half=True), reference, [photo(ASTRONAUT)]))
+    """The later photos replay what the first recorded."""
+    photos = [photo(pixels) for pixels in (ASTRONAUT, CAMERAMAN, ASTRONAUT[:, ::-1])]
+    assert_agree(agreement(BatchedEngine(weights, "cuda", half=True), reference, photos))
 
 
 def test_every_network_survives_half_precision(weights, reference):
     """Views are small, as half precision is slow on a CPU."""
-    sizes = {"people": (64, 64), "faces": (64, 64), "face cue": (112, 112), "appearance cues": (84, 56)}
-    looks = [(0, Look(role, size, frame((225, 120), (140, 140), size)[None])) for role, size in sizes.items()]
+    looks = [
+        (0, Look(role, size, frame((225, 120), (140, 140), size)[None])) for role, size in VIEW_SIZES.items()
+    ]
     engines = (BatchedEngine(weights, "cpu", half=True), reference)
     for half, single in zip(*(engine.bind([Pyramid(ASTRONAUT)])(looks) for engine in engines), strict=True):
         assert cosines(half.reshape(1, -1), single.reshape(1, -1)) > 0.999
+
+
+class DeviceWatch(TorchDispatchMode):
+    """Notes where the tensors of every operation lie."""
+
+    def __init__(self):
+        super().__init__()
+        self.devices = set()
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        self.devices |= {each.device.type for each in args if isinstance(each, torch.Tensor)}
+        return operation(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("role", VIEW_SIZES)
+def test_no_network_involves_the_host_so_cuda_can_record_it(weights, role):
+    """The meta device holds no values, so reading one fails there too."""
+    recordings = Recordings({role: weights[role]}, torch.device("meta"), torch.float16)
+    views = torch.empty((3, *VIEW_SIZES[role][::-1], 3), device="meta")
+    with DeviceWatch() as watch:
+        assert len(recordings.run(role, views)) == 3
+    assert watch.devices == {"meta"}
+
+
+def test_more_views_than_a_batch_holds_come_back_in_order(reference):
+    size = (512, 384)
+    frames = np.stack([frame((256, 10 * row), size, size) for row in range(most_views(size) + 3)])
+    runner = reference.bind([Pyramid(ASTRONAUT)])
+    (together,) = runner([(0, Look("faces", size, frames))])
+    for row in (0, len(frames) - 4, len(frames) - 1):
+        (alone,) = runner([(0, Look("faces", size, frames[[row]]))])
+        np.testing.assert_allclose(together[row], alone[0], atol=1e-3)
 
 
 def test_the_batched_engine_keeps_photos_apart(reference, cache_dir):

@@ -71,7 +71,8 @@ def _sine_places(grid: Tensor) -> Tensor:
     ones = torch.ones_like(grid[0, 0], dtype=torch.float32)
     rows, columns = ones.cumsum(0), ones.cumsum(1)
     turns = torch.stack([(rows - _ROW_OFFSET) / rows[-1:], columns / columns[:, -1:]], dim=2)
-    angles = turns[..., None] * (2 * math.pi / 10_000 ** (torch.arange(64, device=grid.device) / 64))
+    periods = (torch.arange(64, device=grid.device) * (math.log(10_000) / 64)).exp()
+    angles = 2 * math.pi * turns[..., None] / periods
     return torch.stack([angles.sin(), angles.cos()], dim=4).reshape(1, -1, 256)
 
 

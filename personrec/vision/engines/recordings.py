@@ -1,0 +1,78 @@
+"""The networks at fixed batch shapes. On CUDA each shape is recorded once, and replayed in one launch."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from threading import Lock
+
+import torch
+from torch import Tensor
+
+from personrec.vision.networks.catalogue import build
+from personrec.vision.networks.weights import Weights
+from personrec.vision.specs import Role
+
+_MAX_BATCH_PX = 32 * 512 * 384
+_MAX_RECORDINGS = 256
+
+
+def most_views(size: tuple[int, int]) -> int:
+    """The largest batch of views of that size."""
+    return 1 << int(math.log2(_MAX_BATCH_PX / (size[0] * size[1])))
+
+
+class Recordings:
+    """Thread-safe. All recordings share their input and their working memory, so they take turns."""
+
+    def __init__(self, weights: Mapping[Role, Weights], device: torch.device, dtype: torch.dtype) -> None:
+        self._networks = {
+            role: build(role, tensors).to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            for role, tensors in weights.items()
+        }
+        self._input = torch.zeros(3 * _MAX_BATCH_PX, device=device, dtype=dtype)
+        self._graphs = _Graphs() if device.type == "cuda" else None
+        self._recording = lru_cache(_MAX_RECORDINGS)(self._record)
+        self._lock = Lock()
+
+    def run(self, role: Role, views: Tensor) -> Tensor:
+        """The network's output for up to `most_views` views, in single precision.
+
+        The batch is filled up to a power of two with earlier pixels, whose outputs are dropped.
+        """
+        shape = (1 << (len(views) - 1).bit_length(), *views.shape[1:])
+        with self._lock:
+            pixels, replay = self._recording(role, shape)
+            pixels[: len(views)] = views
+            return replay()[: len(views)].to(torch.float32, copy=True)
+
+    def _record(self, role: Role, shape: tuple[int, ...]) -> tuple[Tensor, Callable[[], Tensor]]:
+        pixels = self._input[: math.prod(shape)].view(shape)
+
+        def work() -> Tensor:
+            output: Tensor = self._networks[role](pixels)
+            return output
+
+        return pixels, self._graphs.record(work) if self._graphs else work
+
+
+class _Graphs:
+    def __init__(self) -> None:
+        self._pool = torch.cuda.graph_pool_handle()
+        self._stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+
+    def record(self, work: Callable[[], Tensor]) -> Callable[[], Tensor]:
+        """A replay's output holds only until the next replay of any recording."""
+        # cuDNN and cuBLAS set themselves up in a first run, which they cannot do while it is recorded.
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._stream):
+            work()
+        graph = torch.cuda.CUDAGraph()
+        # Other threads go on drawing views meanwhile.
+        with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
+            output = work()
+
+        def replay() -> Tensor:
+            graph.replay()
+            return output
+
+        return replay
