@@ -44,14 +44,23 @@ def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def agreement(engine: Engine, reference: Engine, photos: Sequence[Photo]) -> Agreement:
+    """The photos go through together, so that an engine's batching is checked too."""
+    sizes = [photo.pixels.shape[1::-1] for photo in photos]
+    runners = [each.bind([Pyramid(photo.pixels) for photo in photos]) for each in (engine, reference)]
+    people, true_people = (
+        run_together([find_people(*size, (), "all") for size in sizes], runner) for runner in runners
+    )
+    described, true_described = (
+        run_together(
+            [describe(true, *size, (), "all") for true, size in zip(true_people, sizes, strict=True)], runner
+        )
+        for runner in runners
+    )
     found, overlaps = defaultdict(list), []
-    for photo in photos:
-        size = photo.pixels.shape[1::-1]
-        runners = [each.bind([Pyramid(photo.pixels)]) for each in (engine, reference)]
-        ours, true = (run_together([find_people(*size, (), "all")], runner)[0] for runner in runners)
+    for ours, true, size in zip(people, true_people, sizes, strict=True):
         sure = [person for person in true if person.body_score >= _SURE_BODY_SCORE]
         overlaps.extend(iou(boxes_of(sure, *size)[:, 0], boxes_of(ours, *size)[:, 0]).max(axis=1, initial=0))
-        ours, true = (run_together([describe(true, *size, (), "all")], runner)[0] for runner in runners)
+    for ours, true in zip(described, true_described, strict=True):
         for name, vectors in true.cues.items():
             found[name].extend(cosines(vectors, ours.cues[name])[vectors.any(axis=1)])
     return Agreement({name: np.array(values) for name, values in found.items()}, np.array(overlaps))

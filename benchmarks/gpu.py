@@ -86,6 +86,8 @@ def run(options: argparse.Namespace) -> None:
         raise SystemExit("The device's results differ from the CPU's.")
 
     faces = sum(int((found.trait("face_score") > 0).sum()) for found in extractor.extract(decoded))
+    if options.device == "cuda":
+        print(f"One process's tensors reserved {torch.cuda.max_memory_reserved() / 1e9:.1f} GB.")
     immich = _immich_rate(len(photos), faces, options)
     print("| pipeline | photos a second | ratio |\n| --- | --- | --- |")
     print(f"| Immich-shaped networks alone, {faces / len(photos):.1f} faces a photo | {immich:.1f} | 1 |")
@@ -158,7 +160,7 @@ def main() -> None:
     parser.add_argument("--models", type=Path, default=os.environ.get("PERSONREC_MODELS"))
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="cpu rehearses the script")
     parser.add_argument(
-        "--processes", type=int, nargs="+", default=sorted({1, max(1, cpu_count() // 2), cpu_count()})
+        "--processes", type=int, nargs="+", default=[count for count in (1, 4, 8, 16) if count <= cpu_count()]
     )
     parser.add_argument("--batch", type=int, default=BatchedEngine.batch_size, help="photos in a call")
     parser.add_argument("--rounds", type=int, default=20)

@@ -83,9 +83,10 @@ def test_openvino_agrees_with_torch_on_photos_that_it_was_not_calibrated_on(
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="It needs a GPU.")
 def test_cuda_agrees_with_the_cpu(weights, reference):
-    """The later photos replay what the first recorded."""
-    photos = [photo(pixels) for pixels in (ASTRONAUT, CAMERAMAN, ASTRONAUT[:, ::-1])]
-    assert_agree(agreement(BatchedEngine(weights, "cuda", half=True), reference, photos))
+    """The second batch replays what the first recorded."""
+    engine = BatchedEngine(weights, "cuda", half=True)
+    for batch in ((ASTRONAUT, CAMERAMAN, COFFEE), (CAMERAMAN[:, ::-1], ASTRONAUT[:, ::-1], COFFEE)):
+        assert_agree(agreement(engine, reference, [photo(pixels) for pixels in batch]))
 
 
 def test_every_network_survives_half_precision(weights, reference):
