@@ -128,7 +128,8 @@ class PipelineSettings(TaggingSettings):
         None,
         ge=0,
         le=1,
-        description="GPUs for each extractor; a fraction is fine. By default 1 if there are any.",
+        description="GPUs for each extractor, or a fraction. By default up to four extractors share one; "
+        "but each gets a whole one if their cores or greatest number are set.",
     )
     extractor_idle_s: float = Field(60, gt=0, description="How long an extractor above the minimum may idle.")
     retrain_delay_s: float = Field(

@@ -67,7 +67,10 @@ def test_the_settings_fit_the_cluster(manifests, monkeypatch):
         settings, job = load(kind, {}), manifests["RayJob", name]
         cluster = job["spec"]["rayClusterSpec"]
         assert cluster["rayVersion"] == version("ray")
-        assert cluster["workerGroupSpecs"][0]["maxReplicas"] == settings.max_extractors
+        (workers,) = cluster["workerGroupSpecs"]
+        limits = workers["template"]["spec"]["containers"][0]["resources"]["limits"]
+        for resource, each in (("cpu", settings.extractor_cpus), ("nvidia.com/gpu", settings.extractor_gpus)):
+            assert workers["maxReplicas"] * int(limits[resource]) == settings.max_extractors * each
         assert all(
             policy_labels.items() <= job[pod]["metadata"]["labels"].items() for pod in ("head", "worker")
         )

@@ -12,7 +12,7 @@ data:
   PERSONREC_PHOTO_ROOT: s3://photos/{user_id}
   PERSONREC_CONSENT: required
   AWS_REGION: us-east-1
-  # The cluster starts without workers, so it cannot work these out. Each extractor fills one worker.
-  PERSONREC_EXTRACTOR_GPUS: "1"
-  PERSONREC_EXTRACTOR_CPUS: "8"
-  PERSONREC_MAX_EXTRACTORS: "4"
+  # The cluster starts without workers, so it cannot work these out. Four extractors fill one worker.
+  PERSONREC_EXTRACTOR_GPUS: "0.25"
+  PERSONREC_EXTRACTOR_CPUS: "2"
+  PERSONREC_MAX_EXTRACTORS: "16"

@@ -14,8 +14,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from personrec.errors import SetupError
 from personrec.library.extraction import Request, Result
 from personrec.recognition.recogniser import Retrained, Snapshot, retrain
-from personrec.tuning import Tuning, tuned_versions
+from personrec.tuning import tuned_versions
 from personrec.vision.instances import CueSet
+from personrec_services.actors.allotment import allot
 from personrec_services.actors.courier import Role
 from personrec_services.actors.extractor import ExtractorActor
 from personrec_services.actors.pool import Pool, PoolPlan
@@ -33,7 +34,6 @@ log = logging.getLogger(__name__)
 _WATCH_EVERY_S = 0.25
 _HEALTH_TIMEOUT_S = 5.0
 _BOUNDED_RESTARTS = 5
-_MAX_DEFAULT_CPUS = 4
 _RETRAIN = ray.remote(num_cpus=0, max_retries=2)(retrain)
 
 
@@ -73,30 +73,6 @@ def _live_nodes() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
 
 
-def _plan(settings: PipelineSettings, cues: CueSet, tuning: Tuning | None) -> PoolPlan:
-    nodes = [node["Resources"] for node in _live_nodes()]
-    has_gpus = settings.device != "cpu" and any(node.get("GPU") for node in nodes)
-    gpus = float(has_gpus) if settings.extractor_gpus is None else settings.extractor_gpus
-    hosts = [node for node in nodes if node.get("GPU") or not gpus]
-    largest = max((int(node.get("CPU", 0)) for node in hosts), default=0)
-    cpus = settings.extractor_cpus or min(largest, _MAX_DEFAULT_CPUS) or _MAX_DEFAULT_CPUS
-    fitting = sum(
-        int(min(node.get("CPU", 0) // cpus, node["GPU"] / gpus if gpus else float("inf"))) for node in hosts
-    )
-    if not fitting and not settings.ray_address:
-        raise SetupError(
-            f"This machine cannot fit an extractor with {cpus} cores and {gpus:g} GPUs; ask for less."
-        )
-    return PoolPlan(
-        ExtractorActor,
-        cues,
-        tuning,
-        cpus,
-        gpus,
-        settings.max_extractors or max(fitting, settings.min_extractors, 1),
-    )
-
-
 class Pipeline:
     """Needs a Ray session. Shards, pool and retraining reserve no cores: the extractors get them all."""
 
@@ -107,7 +83,9 @@ class Pipeline:
         # Beside this process, they outlive any worker node and see the same files.
         self._here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         options = {"num_cpus": 0, "max_restarts": -1, "scheduling_strategy": self._here}
-        self._pool = ray.remote(Pool).options(**options).remote(settings, _plan(settings, cues, tuning))
+        allotment = allot(settings, [node["Resources"] for node in _live_nodes()])
+        plan = PoolPlan(ExtractorActor, cues, tuning, *allotment)
+        self._pool = ray.remote(Pool).options(**options).remote(settings, plan)
         self._shards = [self._new_shard(index) for index in range(settings.shards)]
         self._healths: dict[str, Health] = {}
         self._watched_s = time.monotonic()
