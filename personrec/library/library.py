@@ -218,9 +218,8 @@ class Library:
     def stage(self, request: Request, extraction: Extraction) -> None:
         state, photo_id = self.state, request.photo_id
         if photo_id in state.cues and state.cues[photo_id].header.origin == request.origin:
-            everybody = state.cues[photo_id].header.instance_ids + state.cues[photo_id].header.dormant_ids
             state.staged[photo_id] = sightings.renewed(
-                state.cues[photo_id], request, extraction, everybody, state.revision
+                state.cues[photo_id], request, extraction, (), state.revision
             )
 
     def switch(self, cue_versions: dict[str, str]) -> None:
@@ -231,7 +230,9 @@ class Library:
             return
         known = self._known_answers()
         for photo_id in ready:
-            state.cues[photo_id] = sightings.pruned(state.staged[photo_id], self._judged(photo_id))
+            state.cues[photo_id] = sightings.with_judged(
+                state.staged[photo_id], state.cues[photo_id], self._judged(photo_id)
+            )
             self._bind(photo_id)
         for photo_id in list(state.staged):
             del state.staged[photo_id]

@@ -83,25 +83,23 @@ def renewed(
         pairs += _same_place(old.present, found, pairs)
     for old_row, row in pairs:
         ids[row] = old_ids[old_row]
-    left = [row for row, old_id in enumerate(old_ids) if old_id in judged and old_id not in ids]
+    return with_judged(Sighting(replace(header, instance_ids=tuple(ids)), found), old, judged)
+
+
+def with_judged(new: Sighting, old: Sighting, judged: Collection[str]) -> Sighting:
+    """`new`, and those instances of `old` that it lacks although they have feedback."""
+    header, old_ids = new.header, old.header.instance_ids + old.header.dormant_ids
+    missing = set(judged).difference(header.instance_ids, header.dormant_ids)
+    left = [row for row, old_id in enumerate(old_ids) if old_id in missing]
     # On the same pixels, somebody whom the new models miss is still there.
-    ids += [old_ids[row] for row in left if same_pixels and row < len(old.header.instance_ids)]
-    dormant_ids = tuple(old_ids[row] for row in left if old_ids[row] not in ids)
-    header = replace(header, instance_ids=tuple(ids), dormant_ids=dormant_ids)
-    return Sighting(header, _stacked(found, versions, old, left))
-
-
-def pruned(sighting: Sighting, judged: Collection[str]) -> Sighting:
-    """Without the instances that have neither feedback nor a cue of this version."""
-    header, instances = sighting.header, sighting.instances
-    dropped = featureless(sighting).difference(judged)
-    ids = header.instance_ids + header.dormant_ids
-    kept = {key: row for row, key in enumerate(ids) if key not in dropped}
-    present = tuple(key for key in header.instance_ids if key in kept)
-    dormant = tuple(key for key in header.dormant_ids if key in kept)
-    return Sighting(
-        replace(header, instance_ids=present, dormant_ids=dormant), instances.take([*kept.values()])
+    same_pixels = old.header.origin == header.origin and old.header.failure is None
+    still_there = len(old.header.instance_ids) if same_pixels else 0
+    header = replace(
+        header,
+        instance_ids=(*header.instance_ids, *(old_ids[row] for row in left if row < still_there)),
+        dormant_ids=(*header.dormant_ids, *(old_ids[row] for row in left if row >= still_there)),
     )
+    return Sighting(header, _stacked(new.instances, header.cue_versions, old, left))
 
 
 def featureless(sighting: Sighting) -> set[str]:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from personrec.recognition.recogniser import retrain
@@ -132,6 +134,19 @@ def test_an_upgrade_switches_in_one_commit_and_keeps_ids_and_feedback(tmp_path):
     assert (old.names(), {key: [p.instance_id for p in r.people] for key, r in old.records.items()}) == before
     assert before[0] == {"a": "Anna Ben", "b": "Anna?", "c": "Ben?", "d": "Ben?", "lost": "Cleo"}
     assert dict(old.state().facts) == facts
+
+
+def test_an_upgrade_keeps_people_without_cues_and_those_tagged_while_it_runs(tmp_path):
+    old = World(tmp_path, Camera({"face": "0"}))
+    old.send(upload("a", "anna,.ben,cleo,dan"))
+    ids = [old.person("a", column).instance_id for column in range(3)]
+    new = World(tmp_path, lambda requests: Camera()([replace(each, uri="anna,.ben") for each in requests]))
+
+    new.tagger.upgrade(USER, ALL_CUES, lambda *_: old.send(tag("a", "Cleo", column=2)))
+    old.settle()
+
+    assert [person.instance_id for person in old.records["a"].people] == ids
+    assert old.names() == {"a": "? ? Cleo"}
 
 
 def test_an_interrupted_upgrade_does_not_read_a_photo_twice(tmp_path):
