@@ -14,12 +14,9 @@ from personrec.vision.specs import SFACE, YUNET, FacesRefusedError, fetch_weight
 from personrec_services.broker import Broker
 from personrec_services.folders.sample import make_sample
 from tests.servers import s3_server
+from tests.skipping import skip_unless_ci
 
 CHECKOUT = Path(__file__).parent.parent
-
-
-def skip_unless_ci(reason):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 @pytest.fixture(scope="session", autouse=True)

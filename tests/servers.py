@@ -1,7 +1,6 @@
 """A real S3 server on loopback: SeaweedFS where it is installed, otherwise moto."""
 
 import json
-import os
 import shutil
 import signal
 import subprocess
@@ -13,11 +12,11 @@ from pathlib import Path
 
 import httpx
 import obstore
-import pytest
 from obstore.store import S3Store
 from tenacity import retry, stop_after_delay, wait_fixed
 
 from personrec_services.broker import free_ports
+from tests.skipping import skip_unless_ci
 
 _TOOLS = Path(__file__).parent.parent / ".cache" / "tools" / "bin"
 _KEY, _SECRET = "test-access-key", "test-secret-key"
@@ -44,8 +43,7 @@ class S3Server:
         elif find_spec("moto"):
             command = [sys.executable, "-m", "moto.server", "--host=127.0.0.1", f"--port={port}"]
         else:
-            give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-            give_up("There is no S3 server: install SeaweedFS (`weed`) or moto[server].")
+            skip_unless_ci("There is no S3 server: install SeaweedFS (`weed`) or moto[server].")
         self.checks_keys = bool(weed)
         with (tmp_dir / "s3.log").open("wb") as log:
             self._process = subprocess.Popen(command, cwd=tmp_dir, stdout=log, stderr=log)

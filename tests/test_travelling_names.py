@@ -8,8 +8,8 @@ import pytest
 from PIL import Image, ImageOps
 
 from personrec import Libraries, Models
-from tests.conftest import skip_unless_ci
 from tests.services.harness import personrec
+from tests.skipping import skip_unless_ci
 
 
 def left_to_right(record):

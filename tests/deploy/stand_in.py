@@ -14,8 +14,9 @@ from pathlib import Path
 import httpx
 import psutil
 
-from tests.conftest import CHECKOUT, skip_unless_ci
+from tests.conftest import CHECKOUT
 from tests.services.harness import eventually
+from tests.skipping import skip_unless_ci
 
 DEPLOY = CHECKOUT / "deploy"
 PATH = os.pathsep.join(

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import subprocess
 
@@ -12,6 +11,7 @@ from personrec.photos.photo import NamedRegion
 from personrec.photos.sidecar import with_names
 from personrec.photos.xmp import NAMESPACES
 from tests.photos.pictures import encoded, failure_of, scene, stored_as
+from tests.skipping import skip_unless_ci
 
 ANNA = NamedRegion("Anna", (0.125, 0.25, 0.375, 0.625))
 BEN = NamedRegion('Bén <&> "李"', (0.6, 0.1, 0.9, 0.5))
@@ -48,8 +48,8 @@ def assert_regions(photo, sidecar, *expected):
 
 @pytest.fixture
 def exiftool():
-    if not shutil.which("exiftool") and not os.environ.get("CI"):
-        pytest.skip("ExifTool is not installed.")
+    if not shutil.which("exiftool"):
+        skip_unless_ci("ExifTool is not installed.")
     return lambda *args: subprocess.run(["exiftool", *args], capture_output=True, check=True).stdout
 
 

@@ -8,8 +8,8 @@ import httpx
 from playwright.sync_api import sync_playwright
 
 from personrec import Libraries
-from tests.conftest import skip_unless_ci
 from tests.services.harness import COMMAND, eventually, flags
+from tests.skipping import skip_unless_ci
 
 USER = "ann"
 _QUIET = (

@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from personrec.store.history import user_key
-from tests.conftest import skip_unless_ci
 from tests.services.storm import USERS, Storm
+from tests.skipping import skip_unless_ci
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.conftest import skip_unless_ci
 from tests.services.harness import personrec
+from tests.skipping import skip_unless_ci
 
 
 def found_in(output):
