@@ -12,7 +12,7 @@ from personrec.evaluation.scoring import Records, pair_labels
 from personrec.recognition.answers import Answer, Feedback, Subject
 from personrec.recognition.calibration import DEFAULT_TARGET_PRECISION, Calibration, cue_set_of
 from personrec.recognition.recogniser import Recogniser, retrain
-from personrec.vision.geometry import pick
+from personrec.vision.geometry import lies_aside, pick
 from personrec.vision.instances import PARTS, TRAITS, CueSet, Instances
 
 
@@ -62,16 +62,16 @@ class Trial:
         return replace(self, labels=labels)
 
     def subjects(self) -> dict[str, Subject]:
-        tags = {
-            (label.file, pick(self.photos[label.file], label.hint)): label.person
-            for label in self.labels
-            if label.role == "tag"
-        }
+        tags = {}
+        for label in self.labels:
+            if label.role == "tag" and (row := pick(self.photos[label.file], label.hint)) is not None:
+                aside = lies_aside(self.photos[label.file], row, label.hint)
+                tags[label.file, row] = Feedback(label.person, aside=aside)
         return {
             file: Subject(
                 tuple(f"{file}#{row}" for row in range(len(instances))),
                 instances,
-                tuple(Feedback(tags.get((file, row))) for row in range(len(instances))),
+                tuple(tags.get((file, row), Feedback()) for row in range(len(instances))),
                 self.times_s.get(file),
             )
             for file, instances in self.photos.items()

@@ -7,7 +7,7 @@ from personrec.errors import InputError
 from personrec.library.names import Names
 from personrec.library.state import BEFORE_ALL, Fact, Sighting, Stamp, State, Upload, digest
 from personrec.recognition.answers import Feedback
-from personrec.vision.geometry import pick
+from personrec.vision.geometry import lies_aside, pick
 
 MAX_FACTS_PER_PHOTO = 1_000
 _NOTHING_SAID = Feedback()
@@ -68,14 +68,20 @@ def bind(facts: Sequence[Fact], upload: Upload, sighting: Sighting) -> list[Fact
     return [bound(fact) for fact in facts]
 
 
-def feedback(facts: Sequence[Fact], instance_ids: Sequence[str], names: Names) -> tuple[Feedback, ...]:
+def feedback(facts: Sequence[Fact], upload: Upload, sighting: Sighting, names: Names) -> tuple[Feedback, ...]:
+    instance_ids = sighting.header.instance_ids
     said: dict[str, Feedback] = {}
     for fact in facts:
-        if fact.instance_id:
+        if fact.instance_id in instance_ids:
             name = names.resolve(fact.person_id) if fact.person_id else None
-            said[fact.instance_id] = _after(said.get(fact.instance_id, _NOTHING_SAID), fact, name)
+            now = _after(said.get(fact.instance_id, _NOTHING_SAID), fact, name)
+            # A box drawn on an earlier version says nothing of where people stand in this one.
+            if fact.kind == "person.tagged" and fact.hint and fact.stamp >= upload.replaced:
+                row = instance_ids.index(fact.instance_id)
+                now = replace(now, aside=lies_aside(sighting.instances, row, fact.hint))
+            said[fact.instance_id] = now
     # A tag under an ignore comes back with `instance.restored`, and counts for nothing until then.
-    said = {key: replace(value, tag=None) if value.ignored else value for key, value in said.items()}
+    said = {key: _untagged(value) if value.ignored else value for key, value in said.items()}
     return tuple(said.get(instance_id, _NOTHING_SAID) for instance_id in instance_ids)
 
 
@@ -84,13 +90,17 @@ def _after(before: Feedback, fact: Fact, name: str | None) -> Feedback:
         case "person.tagged":
             return Feedback(name, before.rejected - {name})
         case "suggestion.rejected" if name:
-            return Feedback(
-                None if before.tag == name else before.tag, before.rejected | {name}, before.ignored
+            return replace(
+                _untagged(before) if before.tag == name else before, rejected=before.rejected | {name}
             )
         case "person.untagged":
-            return replace(before, tag=None)
+            return _untagged(before)
         case _:
             return replace(before, ignored=fact.kind == "instance.ignored")
+
+
+def _untagged(said: Feedback) -> Feedback:
+    return replace(said, tag=None, aside=False)
 
 
 def newer_than(stamp: Stamp, facts: Sequence[Fact]) -> list[Fact]:

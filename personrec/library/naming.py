@@ -85,7 +85,7 @@ class Naming:
         return Subject(
             header.instance_ids,
             comparable(sighting.present, header.cue_versions, self.cue_versions),
-            feedback(facts, header.instance_ids, names),
+            feedback(facts, upload, sighting, names),
             header.exif_taken_at_s if upload.taken_at_s is None else upload.taken_at_s,
             upload.album_id,
         )

@@ -13,6 +13,8 @@ class Feedback:
     tag: str | None = None
     rejected: frozenset[str] = frozenset()
     ignored: bool = False
+    aside: bool = False
+    """The tag's box lies beside this instance, whose looks may thus be somebody else's."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -153,11 +153,11 @@ class Gallery:
                 self.rows_of[photo_id].append(row)
                 if said.tag is not None:
                     self.tags.setdefault(said.tag, set()).add(row)
-                if face_cue is not None:
+                if face_cue is not None and not said.aside:
                     faces[row] = face_cue[position]
                 rows.append(row)
                 tag = 0 if said.tag is None else self._tag_codes[said.tag]
-                time_s = np.nan if position in untimed else subject.taken_at_s
+                time_s = np.nan if position in untimed or said.aside else subject.taken_at_s
                 facts.append((photo, album, time_s, tag, subject.instances.boxes("body")[position], 0, 0))
         self.columns[rows] = np.array(facts, dtype=_COLUMNS)
         if faces:

@@ -89,7 +89,8 @@ def withdrawn(old: Feedback, new: Feedback | None) -> bool:
     """Whether something that was said no longer stands. `new` is None for an instance that is gone."""
     if new is None or new.ignored > old.ignored:
         new = Feedback()
-    return old.tag not in (None, new.tag) or not old.rejected <= new.rejected or old.ignored > new.ignored
+    lost_tag = old.tag is not None and (old.tag != new.tag or new.aside > old.aside)
+    return lost_tag or not old.rejected <= new.rejected or old.ignored > new.ignored
 
 
 def one_thread() -> Any:

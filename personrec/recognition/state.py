@@ -86,7 +86,7 @@ class State:
                 for person_id in {was.tag, now.tag, *was.rejected, *now.rejected}:
                     if person_id is not None:
                         self.classifier.pop(person_id, None)
-                if was.tag is not None and not (same and was.tag == now.tag):
+                if was.tag is not None and not (same and (was.tag, was.aside) == (now.tag, now.aside)):
                     doubted |= self.sheet.mentions.get(was.tag, set())
                 if instance_id in rows and not was == now == NO_FEEDBACK:
                     corrected.append(rows[instance_id])

@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 from personrec.vision.instances import PARTS, Floats, Hint, Instances
 
 MIN_TARGET_IOU = 0.3
+_SAME_BODY_IOU = 0.5
+_ASIDE_WIDTHS = 0.2
 
 
 def area(xyxy: Floats) -> Floats:
@@ -77,3 +79,16 @@ def best_row(xyxy: Floats, hint: Hint) -> int | None:
         if overlap.max() >= MIN_TARGET_IOU:
             return int(overlap.argmax())
     return None
+
+
+def lies_aside(instances: Instances, row: int, hint: Hint) -> bool:
+    """Whether a body box that picked this row may mean a neighbour whom the detectors missed.
+
+    A box that is merely loose, or shows only the upper body, has the same middle or holds the face.
+    """
+    drawn, (body, _, face) = np.array([hint.xyxy], dtype=np.float32), instances.xyxy[row, :, None]
+    if hint.part != "body" or iou(drawn, body).item() >= _SAME_BODY_IOU or inside(face, drawn).item() > 0.9:
+        return False
+    (left, right), (own_left, own_right) = drawn[0, ::2].tolist(), body[0, ::2].tolist()
+    shift = abs(left + right - own_left - own_right) / 2
+    return bool(shift > _ASIDE_WIDTHS * max(right - left, own_right - own_left))

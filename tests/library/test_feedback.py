@@ -23,6 +23,22 @@ def test_a_tag_names_old_photos_at_once_and_only_changed_photos_are_sent(family)
     assert family.names()["b"] == "Anna? Ben?"
 
 
+@pytest.mark.parametrize("settled", [False, True])
+def test_a_box_beside_an_instance_tags_it_but_lends_the_name_to_nobody(family, settled):
+    if settled:
+        family.settle()
+    beside = {"photo_id": "a", "person_id": "Anna", "box": [0.09, 0.1, 0.29, 0.9], "part": "body"}
+    family.send(event("person.tagged", 6, **beside))
+    assert family.names() == {"a": "Anna", "b": "? ?", "c": "?", "d": ""}
+    family.restart()
+    family.settle()
+    assert family.names()["b"] == "? ?"
+
+    instance_id = family.person("a").instance_id
+    family.send(event("person.tagged", 7, photo_id="a", person_id="Anna", instance_id=instance_id))
+    assert family.names()["b"] == "Anna? ?"
+
+
 def test_a_withdrawn_tag_takes_back_what_followed_from_it(family):
     family.settle()
     family.send(say("person.untagged", "a", 6))

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from personrec.vision.geometry import best_row, inside, iou, suppress
-from personrec.vision.instances import Hint
+from personrec.vision.geometry import best_row, inside, iou, lies_aside, suppress
+from personrec.vision.instances import TRAITS, Hint, Instances
 
 NO_FACE = [np.nan] * 4
 PEOPLE = np.array(
@@ -47,3 +47,20 @@ def test_suppression_groups_boxes_under_the_best():
 def test_a_box_picks_by_its_part(hint, row):
     assert best_row(PEOPLE, hint) == row
     assert best_row(PEOPLE[:0], hint) is None
+
+
+@pytest.mark.parametrize(
+    ("hint", "aside"),
+    [
+        (Hint((0.69, 0.0, 1.0, 1.0), "body"), True),
+        (Hint((0.59, 0.0, 0.99, 1.0), "body"), False),
+        (Hint((0.5, 0.0, 0.9, 0.4), "body"), False),
+        (Hint((0.68, 0.0, 0.88, 0.3), "head"), False),
+        (Hint((0.19, 0.0, 0.5, 1.0), "body"), True),
+        (Hint((0.13, 0.0, 0.6, 1.0), "body"), False),
+    ],
+    ids=["beside a back", "a little off", "upper body", "a head", "beside a face", "holding the face"],
+)
+def test_only_a_body_box_well_to_one_side_may_mean_a_neighbour(hint, aside):
+    people = Instances(PEOPLE, np.zeros((2, len(TRAITS)), dtype=np.float32), {})
+    assert lies_aside(people, best_row(PEOPLE, hint), hint) == aside
