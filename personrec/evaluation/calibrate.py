@@ -36,6 +36,8 @@ NEAR_PHOTOS = 2.7
 MAX_FACES = 1500
 PAIRS_PER_SET = 1000
 """Neighbouring pairs are far from independent, so no set weighs more than this many matching pairs."""
+MAX_BACKDROP = -2.0
+"""In video, whoever stands on one spot is mostly one person, so a fit doubts a shared backdrop too little."""
 
 
 class Sample(NamedTuple):
@@ -55,7 +57,9 @@ def fit(trials: Sequence[Trial]) -> Calibration:
         calibration = replace(calibration, face=_regress(_face_pairs(each, calibration) for each in trials))
         dated = [each for trial in trials if trial.times_s for each in (trial, trial.spaced(ALBUM_GAP_S))]
         pairs = (sample for each in dated for sample in _occasion_pairs(each.untagged(), calibration))
-        calibration = replace(calibration, occasion=_regress(pairs))
+        if occasion := _regress(pairs):
+            occasion = {**occasion, "backdrop": min(occasion["backdrop"], MAX_BACKDROP)}
+        calibration = replace(calibration, occasion=occasion)
         return replace(calibration, name=_regress(_names(each, calibration) for each in _draws(trials)))
 
 
