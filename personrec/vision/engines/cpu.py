@@ -44,10 +44,17 @@ class CpuEngine:
         openvino.Type.f32.to_dtype()
         core, folders = openvino.Core(), _converted(weights, cache_dir / "openvino")
         files = {spec.role: folder / "network.xml" for spec, folder in folders.items()}
+        # The person detector is the largest network by far, and is called once a photo, so lanes share it.
+        streams = {"NUM_STREAMS": threads, "INFERENCE_NUM_THREADS": threads, "ENABLE_HYPER_THREADING": True}
+        shared: dict[Role, openvino.CompiledModel] = {
+            role: core.compile_model(file, "CPU", _SETTINGS | streams)
+            for role, file in files.items()
+            if role == "people"
+        }
         self._idle: LifoQueue[_Lane] = LifoQueue()
         for _ in range(threads):
-            self._idle.put(lane := _Lane(core, files))
-        # The others load side by side, once there is work for them.
+            self._idle.put(lane := _Lane(core, files, shared))
+        # The other lanes load side by side, once there is work for them.
         for role in files:
             lane.request(role, SMALL_VIEW)
 
@@ -69,9 +76,13 @@ class _Lane:
     """One core's copies of the networks. A copy of one stream runs on the thread that calls it, where shared
     streams would lose a tenth of the face path's time in handing over."""
 
-    def __init__(self, core: openvino.Core, files: Mapping[Role, Path]) -> None:
+    def __init__(
+        self, core: openvino.Core, files: Mapping[Role, Path], shared: Mapping[Role, openvino.CompiledModel]
+    ) -> None:
         self._core, self._files = core, files
-        self._requests: dict[tuple[Role, tuple[int, int] | None], openvino.InferRequest] = {}
+        self._requests: dict[tuple[Role, tuple[int, int] | None], openvino.InferRequest] = {
+            (role, None): network.create_infer_request() for role, network in shared.items()
+        }
 
     def request(self, role: Role, size: tuple[int, int]) -> openvino.InferRequest:
         # A change of shape costs more than a whole small view, so those get copies of their own.
