@@ -17,6 +17,8 @@ from personrec.vision.views import Look, Pyramid, Runner
 
 PHOTOS_PER_SET = {"everyday": 128, "actors": 100, "street": 53, "large": 48}
 _ROUNDS = 3
+# Once through, a face pipeline's turn would last under a second, and vary by a tenth from run to run.
+_FACE_REPEATS = 5
 _STAGES = ("decode", "people", "faces", "face cue", "appearance cues")
 
 
@@ -76,7 +78,10 @@ def main() -> None:
         spent = Counter()
         for turn in range(_ROUNDS):
             for pipeline in pipelines[:: -1 if turn % 2 else 1]:
-                spent[pipeline] += seconds(pipeline, photos[turn::_ROUNDS], pipeline.in_flight)
+                repeats = _FACE_REPEATS if pipeline in (face, face_only) else 1
+                spent[pipeline] += (
+                    seconds(pipeline, photos[turn::_ROUNDS] * repeats, pipeline.in_flight) / repeats
+                )
         ours, immich, ours_face, baseline = (len(photos) / spent[pipeline] for pipeline in pipelines)
         face_count = sum(len(faces[data]) for data in photos) / len(photos)
         rates.append(

@@ -1,6 +1,6 @@
 """The service's figures, through its commands, on a real broker.
 
-    python -m benchmarks.service PHOTOS --models DIR [overhead latency stubbed start memory load requests]
+    python -m benchmarks.service PHOTOS --models DIR [--cues face] MEASURE...
 
 PHOTOS is a folder of JPEGs. It shares the tests' harness, so run it from the checkout.
 """
@@ -43,9 +43,9 @@ CACHE = user_cache_path("personrec")
 
 
 class Bench:
-    def __init__(self, photos, models, scratch, broker):
+    def __init__(self, photos, models, cues, scratch, broker):
         self.files = sorted(photos.glob("*.jpg"))
-        self.options = {"photo_root": photos, "models": models}
+        self.options = {"photo_root": photos, "models": models, "cues": cues}
         self.scratch, self.broker = scratch, broker
 
     def fresh(self):
@@ -70,16 +70,15 @@ class Bench:
 
     def overhead(self):
         """Photos a second through the service and through `replay`, against the extractor alone."""
-        extractor = Extractor("all", models_dir=self.options["models"], cache_dir=CACHE)
-        count = len(self.files)
+        extractor = Extractor(self.options["cues"], models_dir=self.options["models"], cache_dir=CACHE)
+        files = self.files * (8 if extractor.cue_set == "face" else 1)
+        count = len(files)
 
         def bare():
             started = time.monotonic()
             with ThreadPoolExecutor(extractor.concurrency) as threads:
                 list(
-                    threads.map(
-                        lambda file: extractor.extract([extractor.decode(file.read_bytes())]), self.files
-                    )
+                    threads.map(lambda file: extractor.extract([extractor.decode(file.read_bytes())]), files)
                 )
             return count / (time.monotonic() - started)
 
@@ -123,7 +122,12 @@ class Bench:
         folder, seconds = self.fresh(), []
         shutil.copy(self.files[0], folder)
         for _ in range(3):
-            command = [*COMMAND, "tag", folder, *flags(store=self.fresh(), models=self.options["models"])]
+            command = [
+                *COMMAND,
+                "tag",
+                folder,
+                *flags(store=self.fresh(), models=self.options["models"], cues=self.options["cues"]),
+            ]
             started = time.monotonic()
             with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
                 process.stdout.readline()
@@ -205,6 +209,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
     parser.add_argument("--models", type=Path)
+    parser.add_argument("--cues", choices=["all", "face"], default="all")
     parser.add_argument(
         "measures",
         nargs="+",
@@ -214,7 +219,7 @@ def main():
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         broker = stack.enter_context(Broker(scratch / "kafka", CACHE))
-        bench = Bench(arguments.photos.resolve(), arguments.models, scratch, broker)
+        bench = Bench(arguments.photos.resolve(), arguments.models, arguments.cues, scratch, broker)
         for measure in arguments.measures:
             for name, value in getattr(bench, measure)().items():
                 print(f"{measure}: {name}: {value:.2f}", flush=True)

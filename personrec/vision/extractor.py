@@ -3,6 +3,7 @@
 import ctypes.util
 from collections.abc import Sequence
 from pathlib import Path
+from threading import Semaphore
 from typing import Literal
 
 import cv2
@@ -40,6 +41,8 @@ class Extractor:
         self.engine = engine or _open_engine(cue_set, models_dir, cache_dir, device, threads or cpu_count())
         self.batch_size = self.engine.batch_size
         self.concurrency = self.engine.concurrency
+        # Further calls would take the cores from these at every step, and hold their memory meanwhile.
+        self._turns = Semaphore(self.concurrency)
 
     def decode(self, data: bytes) -> Photo:
         return decode(data, DECODE_SIDE_PX)
@@ -53,8 +56,10 @@ class Extractor:
             (photo.pixels.shape[1], photo.pixels.shape[0], photo_hints, self.cue_set)
             for photo, photo_hints in zip(photos, hints or [()] * len(photos), strict=True)
         ]
-        found = run_together([find_people(*job) for job in jobs], runner)
-        return run_together([describe(people, *job) for people, job in zip(found, jobs, strict=True)], runner)
+        with self._turns:
+            found = run_together([find_people(*job) for job in jobs], runner)
+            tasks = [describe(people, *job) for people, job in zip(found, jobs, strict=True)]
+            return run_together(tasks, runner)
 
 
 def _open_engine(

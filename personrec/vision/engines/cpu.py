@@ -21,6 +21,7 @@ from personrec.vision.specs import Role, Spec, code_digest
 from personrec.vision.views import Look, Pyramid, Runner
 
 _MAX_VIEWS_PER_CALL = 16
+_FACE_BATCH = 8
 _FIXED_VIEWS = (SMALL_VIEW, GLANCE_VIEW, GLANCE_VIEW[::-1])
 _SETTINGS = {
     "NUM_STREAMS": 1,
@@ -36,14 +37,14 @@ _log = logging.getLogger(__name__)
 class CpuEngine:
     """One photo to a core: threads that share a small network mostly wait for each other."""
 
-    batch_size = 1
-
     def __init__(self, weights: Mapping[Spec, Path], cache_dir: Path, threads: int) -> None:
         self.concurrency = threads
         # Its first call takes a lock against the GIL's order, so two threads that make it together hang.
         openvino.Type.f32.to_dtype()
         core, folders = openvino.Core(), _converted(weights, cache_dir / "openvino")
         files = {spec.role: folder / "network.xml" for spec, folder in folders.items()}
+        # Faces alone take so little time that a call to an actor for each photo would add a third.
+        self.batch_size = 1 if "people" in files else _FACE_BATCH
         # The person detector is the largest network by far, and is called once a photo, so lanes share it.
         streams = {"NUM_STREAMS": threads, "INFERENCE_NUM_THREADS": threads, "ENABLE_HYPER_THREADING": True}
         shared: dict[Role, openvino.CompiledModel] = {

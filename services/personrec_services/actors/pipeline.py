@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 _WATCH_EVERY_S = 0.25
 _HEALTH_TIMEOUT_S = 5.0
 _BOUNDED_RESTARTS = 5
+# In instances. Ray ends an idle worker within seconds, and starting one costs more than retraining these.
+_MAX_RETRAINED_HERE = 1_000
 _RETRAIN = ray.remote(num_cpus=0, max_retries=2)(retrain)
 
 
@@ -52,12 +54,14 @@ class ShardActor:
             results: Sequence[Result] = _result(pool.read.remote(list(requests)))
             return results
 
-        def retrain_in_task(snapshot: Snapshot) -> Retrained:
+        def retrain_somewhere(snapshot: Snapshot) -> Retrained:
+            if sum(len(subject.instances) for subject in snapshot.subjects.values()) <= _MAX_RETRAINED_HERE:
+                return retrain(snapshot)
             retrained: Retrained = _result(_RETRAIN.remote(snapshot))
             return retrained
 
         start_logging(settings.log_level)
-        self._shard = Shard(settings, role, read, retrain_in_task)
+        self._shard = Shard(settings, role, read, retrain_somewhere)
 
     def run(self, open_stream: Callable[[], Stream]) -> None:
         self._shard.run(open_stream)
