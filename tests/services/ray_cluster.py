@@ -19,7 +19,7 @@ def ray_cluster():
     """Yields its address, its dashboard's URL, the environment for clients, and its process."""
     with tempfile.TemporaryDirectory(prefix="rc", ignore_cleanup_errors=True) as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        dashboard_port, closed_port = free_ports(2)
+        dashboard_port, agent_port, closed_port = free_ports(3)
         env = {
             "HOME": home,
             "RAY_TMPDIR": home,
@@ -30,7 +30,7 @@ def ray_cluster():
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": f"http://127.0.0.1:{closed_port}",
         }
-        command = [sys.executable, __file__, str(dashboard_port)]
+        command = [sys.executable, __file__, str(dashboard_port), str(agent_port)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with subprocess.Popen(command, env={**os.environ, **env}, **pipes) as process:
             try:
@@ -51,7 +51,14 @@ if __name__ == "__main__":
     from ray.cluster_utils import Cluster
 
     cluster = Cluster(enable_token_auth=True)
-    cluster.add_node(num_cpus=0, include_dashboard=True, dashboard_port=int(sys.argv[1]))
+    # Jobs go through the head's agent, whose usual port another test's Ray may hold.
+    dashboard_port, agent_port = map(int, sys.argv[1:])
+    cluster.add_node(
+        num_cpus=0,
+        include_dashboard=True,
+        dashboard_port=dashboard_port,
+        dashboard_agent_listen_port=agent_port,
+    )
     for gpus in (0, 1, 1):
         cluster.add_node(num_cpus=1, num_gpus=gpus)
     print(cluster.address, flush=True)

@@ -63,7 +63,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Storm:
-    def __init__(self, stack, folder, broker, face_models, seed=0, store=None, env=None, **options):
+    def __init__(
+        self, stack, folder, broker, face_models, seed=0, store=None, env=None, users=USERS, **options
+    ):
+        self.users = users
         self.folder, self.broker, self.random = folder, broker, random.Random(seed)
         self.photos = stack.enter_context(PhotoServer())
         self.topics = stack.enter_context(Topics(broker))
@@ -90,7 +93,7 @@ class Storm:
     def _any_event(self, number):
         roll = self.random.random()
         if roll < 0.6 or not self._uploaded:
-            user, name = self.random.choice(USERS), self.random.choice(list(FACE_OF))
+            user, name = self.random.choice(self.users), self.random.choice(list(FACE_OF))
             self._uploaded.append((user, f"p{number}", name))
             return self.event(
                 "photo.uploaded", user, photo_id=f"p{number}", uri=f"{self.photos.url}/{name}/{number % 4}"
@@ -132,7 +135,7 @@ class Storm:
 
     def _marks(self):
         """Those of commits that happened; a writer killed just before its commit leaves one for an hour."""
-        heads = {user_key(user): self.store.history(user).head() for user in USERS}
+        heads = {user_key(user): self.store.history(user).head() for user in self.users}
         return [mark for mark in self.store.marks.of_everybody() if mark.revision <= heads[mark.key]]
 
     def check(self):
@@ -141,7 +144,7 @@ class Storm:
         personrec("replay", write_jsonl(self.folder / "events.jsonl", self.events), store=calm, **self.shared)
         on_topic = {key: record for key, record in self.topics.photos().items() if record}
         expected_on_topic = {}
-        for user in USERS:
+        for user in self.users:
             (facts, records), (calm_facts, calm_records) = (
                 _meaning(store, user) for store in (self.store, Store(str(calm)))
             )

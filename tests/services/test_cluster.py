@@ -60,6 +60,8 @@ def test_the_pool_grows_on_gpu_nodes_outlives_one_and_shrinks(
     address, _, env, root = cluster
     with ExitStack() as stack:
         options = {"ray_address": address, "extractor_gpus": 0.5, "cache_dir": cache_dir, "min_extractors": 0}
+        # Photos wait only if the users' turns hold more than one extractor takes at once.
+        options["users"] = [f"user-{number}" for number in range(16)]
         storm = Storm(
             stack, tmp_path, broker, face_models, env=env, extractor_idle_s=2, session_timeout_s=4, **options
         )
