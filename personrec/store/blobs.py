@@ -1,16 +1,18 @@
 """Named bytes on a disk or in S3, with an atomic create-if-absent."""
 
 import os
+import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Protocol
 
 import obstore.exceptions
 from obstore.store import S3Store
+from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from personrec.errors import SetupError
 from personrec.photos.redact import redact
@@ -63,6 +65,20 @@ def _sync(folder: Path) -> None:
         os.close(descriptor)
 
 
+def _link(staged: Path, final: Path) -> None:
+    try:
+        final.hardlink_to(staged)
+    except FileNotFoundError:  # A later writer swept our file away, so the name is as good as taken.
+        raise FileExistsError from None
+
+
+def _described(entry: os.DirEntry[str]) -> Blob:
+    """A file that has just gone stays in its listing, which lacks whatever has taken its place."""
+    with _faults(), suppress(FileNotFoundError):
+        return Blob(entry.name, entry.stat().st_size, entry.stat().st_mtime)
+    return Blob(entry.name, 0, time.time())
+
+
 class DiskBlobs:
     """Syncs each file and its folder. The folders it makes are private to their owner and group."""
 
@@ -81,36 +97,35 @@ class DiskBlobs:
             if folder.parent == self._root:
                 self._check_root()
             self._make_folder(folder.parent)
-            folder.mkdir(mode=0o770, exist_ok=True)
+            with suppress(FileExistsError):
+                folder.mkdir(mode=0o770)
             _sync(folder.parent)
 
-    @contextmanager
-    def _staged(self, path: str, content: bytes) -> Iterator[tuple[Path, Path]]:
+    # A rival may remove the folder once it is empty, or sweep our unfinished file away.
+    @retry(retry=retry_if_exception_type(FileNotFoundError), stop=stop_after_attempt(8), reraise=True)
+    def _write(self, path: str, content: bytes, publish: Callable[[Path, Path], object]) -> None:
         final = self._root / path
         staged = final.with_name(f".{uuid.uuid4().hex}.tmp")
-        with _faults():
-            self._make_folder(final.parent)
-            try:
-                with staged.open("wb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-                yield staged, final
-            finally:
-                staged.unlink(missing_ok=True)
-            _sync(final.parent)
+        self._make_folder(final.parent)
+        try:
+            with staged.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            publish(staged, final)
+        finally:
+            staged.unlink(missing_ok=True)
+        _sync(final.parent)
 
     def create(self, path: str, content: bytes) -> bool:
-        with self._staged(path, content) as (staged, final):
-            try:
-                final.hardlink_to(staged)
-            except (FileExistsError, FileNotFoundError):  # The latter: a later writer swept our file away.
-                return False
-        return True
+        with _faults(), suppress(FileExistsError):
+            self._write(path, content, _link)
+            return True
+        return False
 
     def put(self, path: str, content: bytes) -> None:
-        with self._staged(path, content) as (staged, final):
-            staged.replace(final)
+        with _faults():
+            self._write(path, content, os.replace)
 
     def get(self, path: str) -> bytes | None:
         with _faults(), suppress(FileNotFoundError):
@@ -129,12 +144,11 @@ class DiskBlobs:
     def list(self, folder: str) -> list[Blob]:
         found = []
         for entry in self._entries(folder):
-            with _faults(), suppress(FileNotFoundError):
-                if entry.is_dir():
-                    below = self.list(f"{folder}/{entry.name}")
-                    found += [Blob(f"{entry.name}/{b.name}", b.size_bytes, b.modified_s) for b in below]
-                else:
-                    found.append(Blob(entry.name, entry.stat().st_size, entry.stat().st_mtime))
+            if entry.is_dir():
+                below = self.list(f"{folder}/{entry.name}")
+                found += [replace(blob, name=f"{entry.name}/{blob.name}") for blob in below]
+            else:
+                found.append(_described(entry))
         return found
 
     def folders(self, folder: str) -> Sequence[str]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from typing import TypeVar
 
@@ -86,7 +87,7 @@ class History:
         if not self._blobs.create(self._path(revision), content):
             raise ConflictError
         names = [blob.name for blob in self._blobs.list(self._folder)]
-        if any(self._covers(later, revision) for later in _revisions(names) if later > revision):
+        if max(_revisions(names), default=0) > revision and not self._is_built_on(revision):
             # A compaction may have freed our number, and then nobody will ever read our file.
             self._blobs.delete([self._path(revision)])
             raise ConflictError
@@ -118,24 +119,38 @@ class History:
                 return index
         return len(self.segments)
 
-    def _covers(self, later: int, revision: int) -> bool:
-        content = self._blobs.get(self._path(later))
-        return content is None or decode(content, self._path(later)).first <= revision
+    def _is_built_on(self, revision: int) -> bool:
+        """Whether the chain from a later head includes this file. Once it does not, it never will again."""
+        following = revision + 1
+        return following == self._read_chain(
+            lambda chain: next((segment.first for segment, _ in chain if segment.first <= following), 0)
+        )
 
     def _read_chain(self, read: Callable[[Iterator[tuple[Segment, Commit]]], Value]) -> Value:
-        while True:
-            head = self.head()
-            try:
-                return read(self._chain(head))
-            except UnreadableStoreError:
-                if self.head() == head:  # Otherwise a compaction removed a file while we read.
-                    raise
+        """Gives `read` the live commits, the newest first.
 
-    def _chain(self, revision: int) -> Iterator[tuple[Segment, Commit]]:
-        while revision:
-            segment, commit = self._read(revision)
-            yield segment, commit
-            revision = segment.first - 1
+        Any file may be compacted away meanwhile, and even replaced by a stale writer's. So a result counts
+        only if the head has not moved. A file that the final chain includes was never replaced, and is
+        not fetched twice.
+        """
+        fetch, head = cache(self._read), self.head()
+
+        def chain(revision: int) -> Iterator[tuple[Segment, Commit]]:
+            while revision:
+                segment, commit = fetch(revision)
+                yield segment, commit
+                revision = segment.first - 1
+
+        while True:
+            before = head
+            try:
+                value = read(chain(head))
+            except UnreadableStoreError:
+                if (head := self.head()) == before:
+                    raise
+            else:
+                if not head or (head := self.head()) == before:
+                    return value
 
     def _read(self, revision: int) -> tuple[Segment, Commit]:
         path = self._path(revision)
