@@ -12,6 +12,7 @@ from joblib import cpu_count
 from personrec.errors import SetupError
 from personrec.photos.decode import decode
 from personrec.photos.photo import Photo
+from personrec.vision import self_test
 from personrec.vision.engines import Engine
 from personrec.vision.instances import CueSet, Hint, Instances
 from personrec.vision.pipeline import describe, find_people
@@ -34,15 +35,26 @@ class Extractor:
         threads: int | None = None,
         engine: Engine | None = None,
     ) -> None:
-        """`threads` defaults to this process's cores. A given `engine` replaces the device's."""
+        """`threads` defaults to this process's cores. A given `engine` replaces the device's, untested."""
         # Photos are already worked on side by side; OpenCV's own pool would only contend with them.
         cv2.setNumThreads(0)
         self.cue_set = cue_set
-        self.engine = engine or _open_engine(cue_set, models_dir, cache_dir, device, threads or cpu_count())
+        is_own, reference = engine is None, None
+        if engine is None:
+            engine, reference = _open_engines(cue_set, models_dir, cache_dir, device, threads or cpu_count())
+        self.engine = engine
         self.batch_size = self.engine.batch_size
         self.concurrency = self.engine.concurrency
         # Further calls would take the cores from these at every step, and hold their memory meanwhile.
         self._turns = Semaphore(self.concurrency)
+        if is_own:
+            self._test(Extractor(cue_set, cache_dir=cache_dir, engine=reference) if reference else None)
+
+    def _test(self, reference: "Extractor | None") -> None:
+        """Run the built-in picture through every network."""
+        photos = [self.decode(self_test.picture())]
+        expected = reference.extract(photos)[0] if reference else None
+        self_test.check(lambda: self.extract(photos)[0], self.cue_set, expected)
 
     def decode(self, data: bytes) -> Photo:
         return decode(data, DECODE_SIDE_PX)
@@ -62,9 +74,10 @@ class Extractor:
             return run_together(tasks, runner)
 
 
-def _open_engine(
+def _open_engines(
     cue_set: CueSet, models_dir: Path | None, cache_dir: Path, device: Device, threads: int
-) -> Engine:
+) -> tuple[Engine, Engine | None]:
+    """The device's engine and, for a GPU, the same networks on the CPU to check it against."""
     use_cuda = device != "cpu" and _has_cuda()
     if device == "cuda" and not use_cuda:
         raise SetupError("The device is cuda, but torch finds no GPU: check the driver, or choose cpu.")
@@ -74,12 +87,14 @@ def _open_engine(
         from personrec.vision.engines.batched import BatchedEngine
         from personrec.vision.networks.weights import read_weights
 
-        return BatchedEngine(
-            {spec.role: read_weights(path) for spec, path in paths.items()}, "cuda", half=True
-        )
+        def batched(device: str) -> Engine:
+            weights = {spec.role: read_weights(path) for spec, path in paths.items()}
+            return BatchedEngine(weights, device, half=device == "cuda")
+
+        return batched("cuda"), batched("cpu")
     from personrec.vision.engines.cpu import CpuEngine
 
-    return CpuEngine(paths, cache_dir, threads)
+    return CpuEngine(paths, cache_dir, threads), None
 
 
 def _has_cuda() -> bool:

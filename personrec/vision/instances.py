@@ -37,7 +37,7 @@ class Hint:
     part: Part
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Instances:
     """One row for each person."""
 
@@ -54,6 +54,15 @@ class Instances:
             raise ValueError(f"Boxes {self.xyxy.shape} and traits {self.traits.shape} do not fit together.")
         if any(len(vectors) != count for vectors in self.cues.values()):
             raise ValueError(f"Each cue needs {count} rows.")
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Instances)
+            and np.array_equal(self.xyxy, other.xyxy, equal_nan=True)
+            and np.array_equal(self.traits, other.traits)
+            and self.cues.keys() == other.cues.keys()
+            and all(np.array_equal(vectors, other.cues[name]) for name, vectors in self.cues.items())
+        )
 
     def __len__(self) -> int:
         return len(self.xyxy)
@@ -80,6 +89,8 @@ class Instances:
 
 
 def to_int8(vectors: Floats) -> NDArray[np.int8]:
+    if not np.isfinite(vectors).all():
+        raise FloatingPointError("A cue is not finite.")
     peaks = np.abs(vectors).max(axis=1, keepdims=True)
     steps: NDArray[np.int8] = np.rint(vectors * (127 / np.maximum(peaks, 1e-9))).astype(np.int8)
     return steps

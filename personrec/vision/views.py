@@ -45,7 +45,11 @@ def run_together(tasks: Sequence[Task[T]], runner: Runner) -> list[T]:
                 asked[index] = tasks[index].send(reply)
             except StopIteration as end:
                 results[index] = end.value
-        outputs = iter(runner([(index, look) for index, looks in asked.items() for look in looks]))
+        answers = runner([(index, look) for index, looks in asked.items() for look in looks])
+        # A detector's NaNs or zeros would pass for a photo with nobody in it.
+        if not all(-np.inf < answer.min() < answer.max() < np.inf for answer in answers if answer.size):
+            raise FloatingPointError("A network's output is constant, or not finite.")
+        outputs = iter(answers)
         replies = {index: [next(outputs) for _ in looks] for index, looks in asked.items()}
     return [results[index] for index in range(len(tasks))]
 

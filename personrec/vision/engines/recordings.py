@@ -1,8 +1,9 @@
 """The networks at fixed batch shapes. On CUDA each shape is recorded once, and replayed in one launch."""
 
+import logging
 import math
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import partial
 from threading import Lock
 
 import torch
@@ -14,6 +15,7 @@ from personrec.vision.specs import Role
 
 _MAX_BATCH_PX = 32 * 512 * 384
 _MAX_RECORDINGS = 256
+_log = logging.getLogger(__name__)
 
 
 def most_views(size: tuple[int, int]) -> int:
@@ -22,7 +24,11 @@ def most_views(size: tuple[int, int]) -> int:
 
 
 class Recordings:
-    """Thread-safe. All recordings share their input and their working memory, so they take turns."""
+    """Thread-safe. All recordings share their input and their working memory, so they take turns.
+
+    None is ever dropped: destroying a graph frees a cuBLAS workspace that the others still use. Shapes past
+    the bound, and those that cannot be recorded, run eagerly.
+    """
 
     def __init__(self, weights: Mapping[Role, Weights], device: torch.device, dtype: torch.dtype) -> None:
         self._networks = {
@@ -31,7 +37,7 @@ class Recordings:
         }
         self._input = torch.zeros(3 * _MAX_BATCH_PX, device=device, dtype=dtype)
         self._graphs = _Graphs() if device.type == "cuda" else None
-        self._recording = lru_cache(_MAX_RECORDINGS)(self._record)
+        self._recorded: dict[tuple[Role, tuple[int, ...]], Callable[[], Tensor]] = {}
         self._lock = Lock()
 
     def run(self, role: Role, views: Tensor) -> Tensor:
@@ -41,35 +47,38 @@ class Recordings:
         """
         shape = (1 << (len(views) - 1).bit_length(), *views.shape[1:])
         with self._lock:
-            pixels, replay = self._recording(role, shape)
+            pixels = self._input[: math.prod(shape)].view(shape)
             pixels[: len(views)] = views
-            return replay()[: len(views)].to(torch.float32, copy=True)
+            return self._work(role, pixels)()[: len(views)].to(torch.float32, copy=True)
 
-    def _record(self, role: Role, shape: tuple[int, ...]) -> tuple[Tensor, Callable[[], Tensor]]:
-        pixels = self._input[: math.prod(shape)].view(shape)
-
-        def work() -> Tensor:
-            output: Tensor = self._networks[role](pixels)
-            return output
-
-        return pixels, self._graphs.record(work) if self._graphs else work
+    def _work(self, role: Role, pixels: Tensor) -> Callable[[], Tensor]:
+        key, eager = (role, tuple(pixels.shape)), partial(self._networks[role], pixels)
+        if self._graphs and key not in self._recorded and len(self._recorded) < _MAX_RECORDINGS:
+            try:
+                self._recorded[key] = self._graphs.record(eager)
+            except RuntimeError as error:
+                _log.warning("A CUDA graph could not be recorded", extra={"cause": str(error)})
+                self._recorded[key] = eager
+        return self._recorded.get(key, eager)
 
 
 class _Graphs:
     def __init__(self) -> None:
         self._pool = torch.cuda.graph_pool_handle()
         self._stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+        self._graphs: list[torch.cuda.CUDAGraph] = []  # Failed ones too.
 
     def record(self, work: Callable[[], Tensor]) -> Callable[[], Tensor]:
         """A replay's output holds only until the next replay of any recording."""
         # cuDNN and cuBLAS set themselves up in a first run, which they cannot do while it is recorded.
         self._stream.wait_stream(torch.cuda.current_stream())
+        self._graphs.append(graph := torch.cuda.CUDAGraph())
+        # This also gives the thread its own stream back, which a failed recording does not.
         with torch.cuda.stream(self._stream):
             work()
-        graph = torch.cuda.CUDAGraph()
-        # Other threads go on drawing views meanwhile.
-        with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
-            output = work()
+            # Other threads go on drawing views meanwhile.
+            with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
+                output = work()
 
         def replay() -> Tensor:
             graph.replay()
