@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
+import boto3
 import httpx
 import obstore
 from obstore.store import S3Store
@@ -59,6 +60,10 @@ class S3Server:
             client_options={"allow_http": True},
             retry_config={"max_retries": 0},
         )
+
+    def client(self, endpoint=None):
+        keys = {"aws_access_key_id": _KEY, "aws_secret_access_key": _SECRET}
+        return boto3.Session().client("s3", "us-east-1", endpoint_url=endpoint or self.endpoint, **keys)
 
     def pause(self) -> None:
         """Requests hang until `resume`."""

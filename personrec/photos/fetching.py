@@ -57,6 +57,16 @@ class Listed:
     """Changes when the file does."""
 
 
+@dataclass(frozen=True, slots=True)
+class Versions:
+    """What a versioned bucket holds under one key."""
+
+    count: int
+    """Without delete markers."""
+    current_etag: str | None
+    """None if there is no version, or a delete marker hides them."""
+
+
 def check_size(size: int, max_bytes: int) -> None:
     if size > max_bytes:
         raise FetchError(Reason.file_too_large, f"the limit is {max_bytes:,} bytes")

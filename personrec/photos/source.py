@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from personrec.errors import InputError, PassingError, SetupError
-from personrec.photos.fetching import USER_ID, FetchError, Listed, Reader, Reason
+from personrec.photos.fetching import USER_ID, FetchError, Listed, Reader, Reason, Versions
 from personrec.photos.files import FileReader, list_folder
 from personrec.photos.formats import is_photo_name
 from personrec.photos.limits import FETCH_TIMEOUT_S, MAX_FILE_BYTES
@@ -71,6 +71,16 @@ class PhotoSource:
             raise
         except InputError:
             return None
+
+    def versions(self, user_id: str, uri: str) -> Versions:
+        """Of a photo in S3. Raises as `fetch` does."""
+
+        def ask(reader: Reader) -> Versions:
+            if not isinstance(reader, S3Reader):
+                raise FetchError(Reason.bad_uri, "only S3 has versions")
+            return reader.versions(user_id, uri)
+
+        return self._attempt(uri, ask)
 
     def local_path(self, user_id: str, uri: str) -> Path:
         """Where a photo on a disk is. Raises InputError for any other."""

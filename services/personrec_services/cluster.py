@@ -14,6 +14,8 @@ from personrec.errors import SetupError
 
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DEDUP_LOGS": "0", "RAY_DISABLE_WORKER_LOG_PREFIX": "1"}
 _OBJECT_STORE_BYTES = 2**30
+# A socket's path has 103 bytes on macOS, and Ray adds about 65.
+_MAX_FOLDER_BYTES = 32
 
 
 @contextmanager
@@ -41,9 +43,23 @@ def _attached(address: str) -> Iterator[None]:
 
 
 @contextmanager
+def _short(folder: str) -> Iterator[str]:
+    """A path to the folder that leaves room for Ray's sockets. What Ray spills there stays under TMPDIR."""
+    if len(os.fsencode(folder)) <= _MAX_FOLDER_BYTES:
+        yield folder
+        return
+    with tempfile.TemporaryDirectory(prefix="pr", dir="/tmp") as links:
+        (link := Path(links, "ray")).symlink_to(folder)
+        yield str(link)
+
+
+@contextmanager
 def _local() -> Iterator[None]:
     before = dict(os.environ)
-    with tempfile.TemporaryDirectory(prefix="pr", ignore_cleanup_errors=True) as home:
+    with (
+        tempfile.TemporaryDirectory(prefix="pr", ignore_cleanup_errors=True) as folder,
+        _short(folder) as home,
+    ):
         # Without this file in its home, a head node asks cloud metadata addresses where it runs.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         os.environ.update(

@@ -3,6 +3,7 @@ from datetime import timedelta
 
 import obstore
 import pytest
+from moto.server import ThreadedMotoServer
 
 from personrec.errors import PassingError, SetupError
 from personrec.photos.source import PhotoSource
@@ -45,7 +46,7 @@ def test_what_is_listed_can_be_fetched(root):
         ("u1/../u10/a.jpg", "outside_photo_root"),
         ("u1/%2e%2e/u10/a.jpg", "photo_missing"),
         ("u1/absent.jpg", "photo_missing"),
-        ("u1//a.jpg", "bad_uri"),
+        ("u1/a.jpg/", "bad_uri"),
         ("u1/a\n.jpg", "bad_uri"),
         ("u1/\ud800.jpg", "bad_uri"),
         ("u1/a.jpg", "file_too_large"),
@@ -55,6 +56,26 @@ def test_what_is_listed_can_be_fetched(root):
 def test_what_cannot_be_read_has_its_reason(root, key, reason):
     source = PhotoSource([f"{root}/{{user_id}}"], max_bytes=7)
     assert failure_of(source.fetch, "u1", f"{root}/{key}").reason == reason
+
+
+def test_odd_keys_stop_no_listing_and_one_with_two_slashes_is_read(s3, monkeypatch):
+    """On moto, since SeaweedFS tidies such keys away."""
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    try:
+        endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+        for name, value in {**s3.env, "AWS_ENDPOINT_URL": endpoint}.items():
+            monkeypatch.setenv(name, value)
+        client = s3.client(endpoint)
+        client.create_bucket(Bucket="odd")
+        for key in ("u/a.jpg", "u//b.jpg", "u/./c.jpg", "u/z.jpg"):
+            client.put_object(Bucket="odd", Key=key, Body=key.encode())
+        source = PhotoSource(["s3://odd/{user_id}"])
+
+        read = [source.fetch("u", entry.uri) for entry in source.list("s3://odd")]
+    finally:
+        server.stop()
+    assert read == [b"u//b.jpg", b"u/a.jpg", b"u/z.jpg"]
 
 
 def test_a_pre_signed_url(s3, prefix):
