@@ -19,7 +19,7 @@ from personrec.errors import InputError, SetupError
 from personrec.library.extraction import Read
 from personrec.library.library import Library, Policy
 from personrec.photos.source import PhotoSource
-from personrec.reader import PhotoReader, patiently
+from personrec.reader import PhotoReader, patient_versions, patiently
 from personrec.recognition.recogniser import DEFAULT_TARGET_PRECISION, retrain
 from personrec.store.store import Choices, Store
 from personrec.tagger import Outcome, Tagger
@@ -91,7 +91,12 @@ class Libraries:
             self.store.remember(choices := Choices())
         self._cues(choices)
         policy = Policy(choices.consent != "required", target_precision)
-        self._tagger = Tagger(self.store, lambda requests: self._read(requests), policy)
+        self._tagger = Tagger(
+            self.store,
+            lambda requests: self._read(requests),
+            policy,
+            list_versions=patient_versions(self.photos, _FETCH_DEADLINE_S),
+        )
         # The tagger lends a library to one caller at a time; a second would load it again.
         self._locks = [threading.RLock() for _ in range(_LOCKS)]
         self._unsettled: set[str] = set()
@@ -144,8 +149,9 @@ class Libraries:
 
     def _tidy(self, user_id: str) -> None:
         """A served store's marks and tombstones stay until the service has published them."""
-        while not self.store.existing_choices().served:
-            if self._tagger.tidy(user_id, self.store.history(user_id).head(), thorough=True) is not None:
+        while not self.store.is_served():
+            # Here the call's return is the receipt.
+            if self._tagger.tidy(user_id, self.store.history(user_id).head(), True, send=lambda _: None):
                 return
 
     def _cues(self, choices: Choices) -> CueSet:

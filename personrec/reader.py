@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
+from typing import Any
 
-from tenacity import Retrying, retry_if_result, stop_before_delay, wait_exponential
+from tenacity import Retrying, retry_if_exception_type, retry_if_result, stop_before_delay, wait_exponential
 
 from personrec.contract.events import MAX_NAME_CHARS
-from personrec.errors import Failure, InputError
+from personrec.errors import Failure, InputError, PassingError
 from personrec.library.extraction import Extraction, Read, Request, Result
+from personrec.library.versions import ListVersions
 from personrec.photos.decode import decode
 from personrec.photos.photo import NamedRegion, Photo
 from personrec.photos.source import PhotoSource
@@ -97,15 +99,20 @@ def patiently(read: Read, deadline_s: float) -> Read:
             waiting[:] = [request for request in waiting if _is_passing(results[request])]
             return bool(waiting)
 
-        Retrying(
-            retry=retry_if_result(bool),
-            wait=wait_exponential(0.25, max=8),
-            stop=stop_before_delay(deadline_s),
-            retry_error_callback=lambda _: None,
-        )(attempt)
+        _until(deadline_s, retry=retry_if_result(bool), retry_error_callback=lambda _: None)(attempt)
         return [results[request] for request in requests]
 
     return read_with_retries
+
+
+def patient_versions(source: PhotoSource, deadline_s: float) -> ListVersions:
+    return _until(deadline_s, retry=retry_if_exception_type(PassingError), reraise=True).wraps(
+        source.versions
+    )
+
+
+def _until(deadline_s: float, **options: Any) -> Retrying:
+    return Retrying(wait=wait_exponential(0.25, max=8), stop=stop_before_delay(deadline_s), **options)
 
 
 def _is_passing(result: Result) -> bool:

@@ -1,26 +1,28 @@
 """The one place that loads a user, applies events, commits and returns records."""
 
-import threading
-from collections import Counter, OrderedDict
+import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from personrec.contract.events import Event, PhotoUploaded, erases
+from personrec.contract.events import Event, PhotoUploaded, VersionRemoved, erases
 from personrec.contract.records import Erasure, Receipt, Record
 from personrec.errors import Failure, InputError
-from personrec.library.effects import photo_of, time_of
+from personrec.library.clocks import time_of
+from personrec.library.effects import key_of, photo_of
 from personrec.library.extraction import Extraction, Read, Request, Result
 from personrec.library.library import Library, Policy
 from personrec.library.state import BEFORE_ALL, digest
+from personrec.library.versions import ListVersions, no_bucket, resolved
 from personrec.recognition.recogniser import Retrained, Snapshot
+from personrec.store.cache import LibraryCache, Loaded
 from personrec.store.commit_file import UnreadableStoreError
-from personrec.store.history import ConflictError, History
+from personrec.store.history import ConflictError
 from personrec.store.store import Store
 
 Value = TypeVar("Value")
-_UPGRADE_PHOTOS_PER_COMMIT = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +31,8 @@ class Outcome:
     records: Sequence[Record] = ()
     failures: Mapping[int, Failure] = field(default_factory=dict)
     """By the event's index."""
+    dropped: Mapping[str, int] = field(default_factory=dict)
+    """How many events were left out for lack of consent, or as older than a removal, by reason."""
     reviews: Mapping[str, int] = field(default_factory=dict)
     """How many suggestions these events accepted or rejected."""
     extracted: int = 0
@@ -45,13 +49,6 @@ class Retraining:
     token: object
 
 
-@dataclass(slots=True)
-class _Loaded:
-    library: Library
-    history: History
-    nbytes: int = 0
-
-
 class Tagger:
     """Thread-safe. Several taggers may share a store: whoever loses a commit loads and applies again.
 
@@ -59,13 +56,19 @@ class Tagger:
     the store's marks say what is unsent. `partition` is noted in marks, for the owner to find them.
     """
 
-    def __init__(self, store: Store, read: Read, policy: Policy, cache_bytes: int = 2**30) -> None:
+    def __init__(
+        self,
+        store: Store,
+        read: Read,
+        policy: Policy,
+        cache_bytes: int = 2**30,
+        list_versions: ListVersions = no_bucket,
+    ) -> None:
         self.store = store
-        self._read = read
+        self.read = read
         self._policy = replace(policy, tuning=store.tuning)
-        self._cache: OrderedDict[str, _Loaded] = OrderedDict()
-        self._free_bytes = cache_bytes
-        self._lock = threading.Lock()
+        self._cache = LibraryCache(cache_bytes)
+        self._list_versions = list_versions
 
     def apply(
         self, user_id: str, events: Sequence[Event], sent: int | None = None, partition: int | None = None
@@ -73,14 +76,18 @@ class Tagger:
         """Apply one user's events in order, in one commit."""
         results: dict[Request, Result] = {}  # Kept across conflicts, so nothing is extracted twice.
 
-        def change(loaded: _Loaded) -> Outcome:
+        def change(loaded: Loaded) -> Outcome:
             after = self._sent(loaded, sent)
             reviews = Counter[str](filter(None, map(loaded.library.review_in, events)))
-            failures = self._apply(loaded.library, events, results)
+            failures, dropped = self._apply(loaded.library, events, results)
             self._commit(loaded, partition)
             extracted = sum(isinstance(result, Extraction) for result in results.values())
             return replace(
-                _outcome(loaded.library, after), failures=failures, reviews=reviews, extracted=extracted
+                _outcome(loaded.library, after),
+                failures=failures,
+                dropped=dropped,
+                reviews=reviews,
+                extracted=extracted,
             )
 
         if any(event.data.user_id != user_id for event in events):
@@ -95,6 +102,16 @@ class Tagger:
     def view(self, user_id: str, look: Callable[[Library], Value]) -> Value:
         """Read from the user's current library. `look` must not change or keep it."""
         return self._change(user_id, lambda loaded: look(loaded.library))
+
+    def edit(self, user_id: str, edit: Callable[[Library], Value]) -> Value:
+        """Change the user's library in one commit. `edit` runs again if another writer was first."""
+
+        def change(loaded: Loaded) -> Value:
+            value = edit(loaded.library)
+            self._commit(loaded, None)
+            return value
+
+        return self._change(user_id, change)
 
     def begin_retraining(self, user_id: str, thorough: bool) -> Retraining | None:
         """None if none is due. With `thorough`, any change at all makes one due."""
@@ -116,7 +133,7 @@ class Tagger:
     ) -> Outcome:
         """Commit a retraining's names. One that came too late changes nothing, and another stays due."""
 
-        def change(loaded: _Loaded) -> Outcome:
+        def change(loaded: Loaded) -> Outcome:
             library, after = loaded.library, self._sent(loaded, sent)
             if retraining.token is library.naming.token and library.adopt(retrained, retraining.revision):
                 self._commit(loaded, partition, compact=False)
@@ -125,101 +142,87 @@ class Tagger:
         return self._change(user_id, change)
 
     def tidy(
-        self, user_id: str, sent: int, thorough: bool, partition: int | None = None, asked: Sequence[str] = ()
-    ) -> list[Receipt] | None:
-        """Once the records through `sent` are delivered: purge deleted bytes, and clear the marks.
+        self,
+        user_id: str,
+        sent: int,
+        thorough: bool,
+        send: Callable[[list[Receipt]], None],
+        partition: int | None = None,
+        asked: Sequence[str] = (),
+    ) -> bool:
+        """Once the records through `sent` are delivered: purge deleted bytes, send receipts, clear the marks.
 
-        Returns the receipts now due, or None if newer records must be delivered first. The erasures in
-        `asked` get one even if they were done before: the first may have been lost in a crash.
+        Returns False if newer records must be delivered first. `asked` are erasures that will come again
+        unless this succeeds. They get a receipt even if they were done before, and nothing is kept of them
+        by then. Any other receipt stays owed, with the user's id, until it has been sent.
         """
 
-        def change(loaded: _Loaded) -> list[Receipt] | None:
+        def change(loaded: Loaded) -> bool:
             library, user = loaded.library, loaded.library.state.user
             if library.state.revision != sent:
-                return None
-            requests = dict.fromkeys([*user.receipts_owed, *asked])
-            if user.purge_owed:
-                library.purge()
+                return False
+            unasked = tuple(dict.fromkeys(each for each in user.receipts_owed if each not in asked))
+            if user.purge_owed or unasked != user.receipts_owed:
+                library.purge(unasked)
                 self._commit(loaded, partition, rewrite=True)
             else:
                 loaded.history.sweep()
-            kept = len(library.state.uploads)
+            if unasked:
+                send(_receipts(library, unasked))
+                library.purge()
+                self._commit(loaded, partition, rewrite=True)
             if not library.wants_retrain(thorough):
-                self.store.marks.clear(user_id, library.state.revision, erased=bool(requests) and not kept)
-            return [
-                Receipt(
-                    id=digest(user_id, request),
-                    data=Erasure(user_id=user_id, request_id=request, photos_kept=kept),
-                )
-                for request in requests
-            ]
+                erased = bool(asked or unasked) and not library.state.uploads
+                self.store.marks.clear(user_id, library.state.revision, erased=erased)
+            send(_receipts(library, asked))
+            return True
 
         return self._change(user_id, change)
 
-    def upgrade(
-        self, user_id: str, cue_versions: dict[str, str], on_result: Callable[[Request, Result], None]
-    ) -> None:
-        """Read again every photo with other cues, then switch the user over in one commit."""
-        tried: set[tuple[str, str]] = set()
-
-        def untried(library: Library) -> list[Request]:
-            return [
-                wanted
-                for wanted in library.stale(cue_versions)
-                if (wanted.photo_id, wanted.origin) not in tried
-            ]
-
-        def stage(loaded: _Loaded) -> None:
-            for request, result in results:
-                if isinstance(result, Extraction):
-                    loaded.library.stage(request, result)
-            self._commit(loaded, None)
-
-        def switch(loaded: _Loaded) -> None:
-            loaded.library.switch(cue_versions)
-            self._commit(loaded, None)
-
-        while stale := self.view(user_id, untried):
-            for start in range(0, len(stale), _UPGRADE_PHOTOS_PER_COMMIT):
-                requests = stale[start : start + _UPGRADE_PHOTOS_PER_COMMIT]
-                results = list(zip(requests, self._read(requests), strict=True))
-                self._change(user_id, stage)
-                for request, result in results:
-                    tried.add((request.photo_id, request.origin))
-                    on_result(request, result)
-        self._change(user_id, switch)
-
     def forget_everybody(self) -> None:
         """Empty the cache of libraries."""
-        with self._lock:
-            self._free_bytes += sum(loaded.nbytes for loaded in self._cache.values())
-            self._cache.clear()
+        self._cache.clear()
 
     def _apply(
-        self, library: Library, events: Sequence[Event], results: dict[Request, Result]
-    ) -> dict[int, Failure]:
+        self, library: Library, given: Sequence[Event], results: dict[Request, Result]
+    ) -> tuple[dict[int, Failure], Counter[str]]:
+        """Returns each failure by its event's index, and the count of dropped events by reason."""
+        events: dict[int, Event] = {}
+        dropped = Counter[str]()
         failures: dict[int, Failure] = {}
         unread: dict[str, Failure] = {}
 
         def catch_up() -> None:
             requests = library.requests()
             if new := [request for request in requests if request not in results]:
-                results.update(zip(new, self._read(new), strict=True))
+                results.update(zip(new, self.read(new), strict=True))
             for request in requests:
                 library.accept(request, result := results[request])
                 if isinstance(result, Failure):
                     unread[request.photo_id] = result
             library.recognise()
 
-        for index, event in enumerate(events):
+        for index, sent in enumerate(given):
+            event = (
+                resolved(sent, library.state, self._list_versions)
+                if isinstance(sent, VersionRemoved)
+                else sent
+            )
+            if isinstance(event, Failure):
+                failures[index] = event
+            if event is None or isinstance(event, Failure):
+                continue
             if library.depends_on_pending(event):
                 catch_up()
             try:
-                library.apply(event)
+                if reason := library.apply(event):
+                    dropped[reason] += 1
+                else:
+                    events[index] = event
             except InputError as error:
                 failures[index] = error.failure
         catch_up()
-        for index, event in enumerate(events):
+        for index, event in events.items():
             photo_id = photo_of(event) or ""
             stored = library.failure_of(photo_id)
             if isinstance(event, PhotoUploaded) and stored:
@@ -231,7 +234,7 @@ class Tagger:
                 and photo_id in unread
             ):
                 failures[index] = unread[photo_id]
-        return failures
+        return failures, dropped
 
     def _apply_to_unreadable(
         self, user_id: str, events: Sequence[Event], failure: Failure, partition: int | None
@@ -244,21 +247,27 @@ class Tagger:
         state = history.salvage()
         # An erasure from before the last one is a replay, and must not take what came after it.
         floor = state.user.floor
-        fresh = [erases(event) and (floor == BEFORE_ALL or time_of(event) > floor[0]) for event in events]
+        fresh = [
+            erases(event)
+            and key_of(event) not in state.events
+            and (floor == BEFORE_ALL or time_of(event) > floor[0])
+            for event in events
+        ]
+        state.events.clear()
         if not any(fresh):
             return refused
         start, after = fresh.index(True), state.revision
         failures = dict.fromkeys(range(start), failure)
-        loaded = _Loaded(Library(user_id, state, self._policy), history)
-        later = self._apply(loaded.library, events[start:], {})
+        loaded = Loaded(Library(user_id, state, self._policy), history)
+        later, dropped = self._apply(loaded.library, events[start:], {})
         try:
             self._commit(loaded, partition, rewrite=True)
         except ConflictError:
             return self.apply(user_id, events, None, partition)
         failures |= {start + index: failure for index, failure in later.items()}
-        return replace(_outcome(loaded.library, after), failures=failures)
+        return replace(_outcome(loaded.library, after), failures=failures, dropped=dropped)
 
-    def _sent(self, loaded: _Loaded, sent: int | None) -> int:
+    def _sent(self, loaded: Loaded, sent: int | None) -> int:
         if sent is not None:
             return sent
         marked = [
@@ -267,14 +276,14 @@ class Tagger:
         return min([loaded.library.state.revision, *marked])
 
     def _commit(
-        self, loaded: _Loaded, partition: int | None, *, compact: bool = True, rewrite: bool = False
+        self, loaded: Loaded, partition: int | None, *, compact: bool = True, rewrite: bool = False
     ) -> None:
         state = loaded.library.state
         if state.changed:
             self.store.marks.add(loaded.library.user_id, state.revision + 1, partition)
             loaded.history.append(state, compact=compact, rewrite=rewrite)
 
-    def _change(self, user_id: str, change: Callable[[_Loaded], Value]) -> Value:
+    def _change(self, user_id: str, change: Callable[[Loaded], Value]) -> Value:
         while True:
             try:
                 with self._checked_out(user_id) as loaded:
@@ -283,22 +292,25 @@ class Tagger:
                 continue
 
     @contextmanager
-    def _checked_out(self, user_id: str) -> Iterator[_Loaded]:
+    def _checked_out(self, user_id: str) -> Iterator[Loaded]:
         """A library leaves the cache while in use, so that one half-changed by an error is never seen."""
-        with self._lock:
-            loaded = self._cache.pop(user_id, None)
-            self._free_bytes += loaded.nbytes if loaded else 0
-        if loaded is None or loaded.history.head() != loaded.library.state.revision:
-            history = self.store.history(user_id)
-            loaded = _Loaded(Library(user_id, history.load(), self._policy), history)
+        loaded = self._cache.take(user_id)
+        if loaded is None or not loaded.is_current():
+            history, asked_s = self.store.history(user_id), time.monotonic()
+            loaded = Loaded(Library(user_id, history.load(), self._policy), history, current_at_s=asked_s)
         yield loaded
-        loaded.nbytes = loaded.library.nbytes
-        with self._lock:
-            if loaded.library.state.user.user_id and user_id not in self._cache:
-                self._cache[user_id] = loaded
-                self._free_bytes -= loaded.nbytes
-            while self._free_bytes < 0 and len(self._cache) > 1:
-                self._free_bytes += self._cache.popitem(last=False)[1].nbytes
+        if loaded.library.state.user.user_id:
+            self._cache.put(loaded)
+
+
+def _receipts(library: Library, request_ids: Sequence[str]) -> list[Receipt]:
+    user_id, kept = library.user_id, len(library.state.uploads)
+    return [
+        Receipt(
+            id=digest(user_id, request), data=Erasure(user_id=user_id, request_id=request, photos_kept=kept)
+        )
+        for request in dict.fromkeys(request_ids)
+    ]
 
 
 def _outcome(library: Library, after_revision: int) -> Outcome:

@@ -64,6 +64,16 @@ class UploadData(OfPhoto):
     version: OptionalId = Field(None, description="Changes when the pixels do.")
 
 
+class MoveData(OfPhoto):
+    until_upload: bool | None = Field(
+        None, description="A trashing that a later upload ends, or a restoring that ends only such a one."
+    )
+
+
+class VersionData(OfPhoto):
+    uri: str = Field(min_length=1, description="The object's s3:// address.")
+
+
 class Target(OfPhoto):
     """One person in one photo: by `instance_id`, or by `box` and `part`."""
 
@@ -100,6 +110,8 @@ class _Envelope(_Frozen):
     id: Id
     source: Id
     time: AwareDatetime | None = Field(None, description="When the user acted. The later time wins.")
+    _published: datetime | None = None
+    """Kafka's timestamp. It is no part of the message, and shows up a `time` from a fast clock."""
 
 
 class PhotoUploaded(_Envelope):
@@ -113,7 +125,14 @@ class PhotoMoved(_Envelope):
     """Takes a photo out of recognition and output, keeping its facts; or brings it back."""
 
     type: Literal["photo.trashed", "photo.restored"]
-    data: OfPhoto
+    data: MoveData
+
+
+class VersionRemoved(_Envelope):
+    """A versioned bucket lost a version or a delete marker. What it still holds decides the photo's fate."""
+
+    type: Literal["photo.version_removed"]
+    data: VersionData
 
 
 class PhotoDeleted(_Envelope):
@@ -166,7 +185,16 @@ class UserChose(_Envelope):
 
 
 PhotoFeedback = PhotoMoved | NameJudged | InstanceJudged
-Event = PhotoUploaded | PhotoFeedback | PhotoDeleted | GroupNamed | PersonMerged | PersonDeleted | UserChose
+Event = (
+    PhotoUploaded
+    | PhotoFeedback
+    | PhotoDeleted
+    | VersionRemoved
+    | GroupNamed
+    | PersonMerged
+    | PersonDeleted
+    | UserChose
+)
 
 
 def erases(event: Event) -> bool:

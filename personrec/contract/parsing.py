@@ -25,15 +25,21 @@ def read_json(message: bytes) -> Any:
 
 
 def parse_event(
-    message: bytes, headers: Mapping[str, str] | None = None, fallback_time: datetime | None = None
+    message: bytes, headers: Mapping[str, str] | None = None, published: datetime | None = None
 ) -> Event:
-    """Read a structured CloudEvent, or a binary-mode one whose attributes are in `ce_` headers."""
+    """Read a structured CloudEvent, or a binary-mode one whose attributes are in `ce_` headers.
+
+    `published` is the message's Kafka timestamp, which stands in for a missing time.
+    """
     document = read_json(message)
     if headers and "ce_type" in headers:
         attributes = {name[3:]: value for name, value in headers.items() if name.startswith("ce_")}
         document = {**attributes, "data": document}
     event = check_event(document)
-    return event.model_copy(update={"time": fallback_time}) if fallback_time and not event.time else event
+    if published:
+        event = event if event.time else event.model_copy(update={"time": published})
+        event._published = published
+    return event
 
 
 def check_event(document: object) -> Event:

@@ -1,68 +1,83 @@
 """What each event does to a user's rows."""
 
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from typing import Literal
 
 from personrec.contract import events
 from personrec.contract.events import Event
 from personrec.errors import InputError
-from personrec.library.facts import add_fact
+from personrec.library.clocks import MAX_SKEW_US, believed_time, removal_reach, time_of
+from personrec.library.facts import add_fact, with_fact
 from personrec.library.forgetting import delete_person, delete_photo, erase_user, photos_naming
 from personrec.library.names import Names
 from personrec.library.state import BEFORE_ALL, NO_TIME_US, Fact, Merge, Stamp, State, Upload, digest
 from personrec.vision.instances import Hint
 
 MAX_WAITING_FACTS = 10_000
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+Dropped = Literal["no_consent", "before_erasure", "before_deletion"]
+"""Why an event was left out on purpose."""
 
 
 def photo_of(event: Event) -> str | None:
     return event.data.photo_id if isinstance(event.data, events.OfPhoto) else None
 
 
-def time_of(event: Event) -> int:
-    return (event.time - _EPOCH) // timedelta(microseconds=1) if event.time else NO_TIME_US
+def key_of(event: Event) -> str:
+    """The same for a redelivery."""
+    return digest(event.source, event.id, time_of(event), event.type, photo_of(event))
 
 
-def apply_event(state: State, event: Event, consent_assumed: bool) -> set[str] | None:
-    """Change the rows, and return the photos touched; None for a redelivered or ignored event."""
-    time_us = time_of(event)
-    stamp = (time_us, state.user.arrivals + 1)
-    key = digest(event.source, event.id, time_us, event.type, photo_of(event))
-    if key in state.events or stamp < state.user.floor:
-        return None
-    consents = consent_assumed if state.user.consent is None else state.user.consent
-    if not consents and isinstance(event, events.PhotoUploaded | events.PhotoFeedback | events.GroupNamed):
-        if state.user.consent is False and time_us == state.user.consent_stamp[0]:
+def apply_event(state: State, event: Event, consent_assumed: bool, now_us: int) -> set[str] | Dropped:
+    """Change the rows, and return the photos touched: none for a redelivery."""
+    user, time_us, key = state.user, time_of(event), key_of(event)
+    if key in state.events:
+        return set()
+    latest_us = NO_TIME_US if user.latest_us is None else user.latest_us
+    stamp = (believed_time(event, now_us, latest_us), user.arrivals + 1)
+    reach = removal_reach(event, stamp, now_us, latest_us)
+    if isinstance(event, events.UserChose):
+        # Consent counts even from before an erasure, but the digests of such events are gone.
+        if stamp < user.floor and (event.type == "user.erased" or stamp[0] <= user.consent_stamp[0]):
+            return set()
+        touched = _choose(state, event, stamp, reach)
+    elif dropped := _reason_to_drop(state, event, stamp, consent_assumed):
+        if user.consent is False and (stamp[0] != time_us or time_us == user.consent_stamp[0]):
             state.events[key] = time_us  # Its time alone would not keep it out after an opt-in.
-        return None
-    if not consents and isinstance(event, events.PersonMerged):
-        return None
-    touched = _effect(state, event, stamp, key)
+        return dropped
+    else:
+        touched = _effect(state, event, stamp, reach, key)
     state.events[key] = time_us
-    state.user = replace(state.user, arrivals=stamp[1])
+    state.user = replace(state.user, arrivals=stamp[1], latest_us=max(latest_us, stamp[0]))
     return touched
 
 
-def _effect(state: State, event: Event, stamp: Stamp, key: str) -> set[str]:
-    photo_id = photo_of(event)
+def _reason_to_drop(state: State, event: Event, stamp: Stamp, consent_assumed: bool) -> Dropped | None:
+    user, photo_id = state.user, photo_of(event)
+    if stamp < user.floor:
+        return "before_erasure"
+    consents = consent_assumed if user.consent is None else user.consent
+    if not (consents or isinstance(event, events.PhotoDeleted | events.PersonDeleted)):
+        return "no_consent"
     if photo_id and stamp < state.deletions.get(digest("photo", photo_id), BEFORE_ALL):
-        return set()
+        return "before_deletion"
+    return None
+
+
+def _effect(state: State, event: Event, stamp: Stamp, reach: Stamp, key: str) -> set[str]:
     match event:
         case events.PhotoUploaded():
             return _upload(state, event.data, stamp, key)
         case events.PhotoDeleted():
-            return delete_photo(state, event.data.photo_id, stamp)
+            return delete_photo(state, event.data.photo_id, stamp, reach)
         case events.GroupNamed():
             return _name_group(state, event.data, stamp)
         case events.PersonMerged():
             return _merge(state, Merge(stamp, event.data.person_id, event.data.into), key)
         case events.PersonDeleted():
-            return delete_person(state, event.data.person_id, stamp)
-        case events.UserChose():
-            return _choose(state, event, stamp)
-        case _:
+            return delete_person(state, event.data.person_id, stamp, reach)
+        case events.PhotoMoved() | events.NameJudged() | events.InstanceJudged():
             return _note(state, event, stamp)
+    raise ValueError(f"{event.type} must be resolved before it is applied.")
 
 
 def _upload(state: State, data: events.UploadData, stamp: Stamp, key: str) -> set[str]:
@@ -88,13 +103,28 @@ def _note(state: State, event: events.PhotoFeedback, stamp: Stamp) -> set[str]:
     data, fact = event.data, Fact(stamp, event.type)
     if data.photo_id not in state.uploads:
         _take_room_to_wait(state)
+    if isinstance(data, events.MoveData):
+        fact = replace(fact, until_upload=bool(data.until_upload))
     if isinstance(data, events.Target):
+        _check_instance(state, data)
         hint = Hint(data.box, data.part) if data.box and data.part else None
         fact = replace(fact, instance_id=data.instance_id, hint=hint)
     if isinstance(data, events.NamedTarget):
         fact = replace(fact, person_id=data.person_id)
     add_fact(state, data.photo_id, fact)
     return {data.photo_id}
+
+
+def _check_instance(state: State, target: events.Target) -> None:
+    """Until its photo has been read, any id may turn out right."""
+    header = state.cues[target.photo_id].header if target.photo_id in state.cues else None
+    if (
+        header
+        and not header.failure
+        and target.instance_id not in (None, *header.instance_ids, *header.dormant_ids)
+    ):
+        sentence = "The photo has no such instance_id; take one from its latest record, or give a box."
+        raise InputError("unknown_instance", sentence)
 
 
 def _take_room_to_wait(state: State) -> None:
@@ -132,9 +162,13 @@ def _name_group(state: State, data: events.GroupData, stamp: Stamp) -> set[str]:
         ]
     if not members:
         raise InputError("unknown_group", "The group has no members, and no listed instance is known.")
+    # One photo at its limit refuses the whole event, so nothing is stored until all have passed.
+    facts = {photo_id: state.facts.get(photo_id, ()) for photo_id, _ in members}
     for photo_id, instance_id in members:
-        add_fact(state, photo_id, Fact(stamp, "person.tagged", instance_id, person_id=data.person_id))
-    return {photo_id for photo_id, _ in members}
+        tag = Fact(stamp, "person.tagged", instance_id, person_id=data.person_id)
+        facts[photo_id] = with_fact(state, facts[photo_id], tag)
+    state.facts.update(facts)
+    return set(facts)
 
 
 def _merge(state: State, merge: Merge, key: str) -> set[str]:
@@ -144,16 +178,20 @@ def _merge(state: State, merge: Merge, key: str) -> set[str]:
     # A merge that arrives after a later deletion of one of its names brings the other into that deletion.
     for name in (merge.person_id, merge.into):
         if (deleted := state.deletions.get(digest("person", name), BEFORE_ALL)) > merge.stamp:
-            delete_person(state, name, deleted)
+            delete_person(state, name, deleted, deleted)
     return touched
 
 
-def _choose(state: State, event: events.UserChose, stamp: Stamp) -> set[str]:
+def _choose(state: State, event: events.UserChose, stamp: Stamp, reach: Stamp) -> set[str]:
     user = state.user
-    if event.type != "user.erased" and stamp > user.consent_stamp:
-        floor = max(stamp, user.floor) if user.consent is False else user.floor
-        state.user = replace(user, consent=event.type == "user.opted_in", consent_stamp=stamp, floor=floor)
-    if not events.erases(event):
+    if event.type == "user.opted_in":
+        if stamp > user.consent_stamp:
+            floor = max(stamp, user.floor) if user.consent is False else user.floor
+            state.user = replace(user, consent=True, consent_stamp=stamp, floor=floor)
         return set()
-    state.user = replace(state.user, receipts_owed=(*user.receipts_owed, event.id))
-    return erase_user(state, stamp)
+    if event.type == "user.opted_out" and reach > user.consent_stamp:
+        user = replace(user, consent=False, consent_stamp=stamp)
+        # Nothing may have happened since, so what seems to have came from a fast clock, or overtook this.
+        reach = (stamp[0] + MAX_SKEW_US, stamp[1])
+    state.user = replace(user, receipts_owed=(*user.receipts_owed, event.id))
+    return erase_user(state, stamp, reach)

@@ -1,11 +1,13 @@
 """What a library asks of an extractor, and what it gets back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from personrec.errors import Failure
 from personrec.photos.photo import NamedRegion
 from personrec.vision.instances import Hint, Instances
+
+WORKER_CRASH = "worker_crash"
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +18,8 @@ class Request:
     origin: str
     """Which upload this is for. The result counts only while that upload stands."""
     hints: tuple[Hint, ...] = ()
+    crashed_before: bool = field(default=False, compare=False)
+    """Then another crash says nothing about the extractors."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,15 +14,21 @@ _NOTHING_SAID = Feedback()
 
 
 def add_fact(state: State, photo_id: str, fact: Fact) -> None:
-    """Store a fact, unless it names a person who has been deleted since."""
+    set_facts(state, photo_id, with_fact(state, state.facts.get(photo_id, ()), fact))
+
+
+def with_fact(state: State, facts: Sequence[Fact], fact: Fact) -> tuple[Fact, ...]:
+    """A photo's facts with one more, less its name if that person has been deleted since."""
     if fact.person_id and fact.stamp < state.deletions.get(digest("person", fact.person_id), BEFORE_ALL):
         additions = without_name(fact)
     else:
         additions = [fact]
-    facts = _without_repeats([*state.facts.get(photo_id, ()), *additions])
-    if len(facts) > MAX_FACTS_PER_PHOTO:
-        raise InputError("too_much_feedback", f"The photo has reached {MAX_FACTS_PER_PHOTO} facts.")
-    set_facts(state, photo_id, facts)
+    more = _without_repeats([*facts, *additions])
+    # A photo that is full of names can still be corrected, and any photo can be trashed.
+    most = MAX_FACTS_PER_PHOTO * (1 if fact.person_id else 2)
+    if len(more) > max(most, len(facts)) and not fact.kind.startswith("photo."):
+        raise InputError("too_much_feedback", f"The photo has reached {most} facts.")
+    return more
 
 
 def set_facts(state: State, photo_id: str, facts: Iterable[Fact]) -> None:
@@ -48,8 +54,11 @@ def without_name(fact: Fact) -> list[Fact]:
     return [replace(fact, kind="person.untagged", person_id=None)] if fact.kind == "person.tagged" else []
 
 
-def is_trashed(facts: Sequence[Fact]) -> bool:
-    moves = [fact.kind for fact in facts if fact.kind.startswith("photo.")]
+def is_trashed(state: State, photo_id: str) -> bool:
+    facts = [fact for fact in state.facts.get(photo_id, ()) if fact.kind.startswith("photo.")]
+    ends = [fact.stamp for fact in facts if fact.until_upload and fact.kind == "photo.restored"]
+    ended = max([state.uploads[photo_id].stamp if photo_id in state.uploads else BEFORE_ALL, *ends])
+    moves = [fact.kind for fact in facts if not (fact.until_upload and fact.stamp <= ended)]
     return bool(moves) and moves[-1] == "photo.trashed"
 
 

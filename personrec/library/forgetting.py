@@ -1,5 +1,6 @@
-"""Deleting photos, people and users. Each removes only what is older than the request.
+"""Deleting photos, people and users.
 
+Each removes what is here up to its `reach`, and keeps out what is yet to come up to its `stamp`.
 Every function returns the photos that it touched.
 """
 
@@ -27,14 +28,14 @@ def _drop_photo(state: State, photo_id: str, stamp: Stamp) -> None:
         set_facts(state, photo_id, [replace(fact, instance_id=None) if fact.hint else fact for fact in newer])
 
 
-def delete_photo(state: State, photo_id: str, stamp: Stamp) -> set[str]:
+def delete_photo(state: State, photo_id: str, stamp: Stamp, reach: Stamp) -> set[str]:
     _leave_marker(state, "photo", photo_id, stamp)
-    _drop_photo(state, photo_id, stamp)
+    _drop_photo(state, photo_id, reach)
     return {photo_id}
 
 
-def delete_person(state: State, person_id: str, stamp: Stamp) -> set[str]:
-    earlier = {key: merge for key, merge in state.merges.items() if merge.stamp < stamp}
+def delete_person(state: State, person_id: str, stamp: Stamp, reach: Stamp) -> set[str]:
+    earlier = {key: merge for key, merge in state.merges.items() if merge.stamp < reach}
     aliases = Names(earlier.values()).aliases(person_id)
     for alias in aliases:
         _leave_marker(state, "person", alias, stamp)
@@ -43,7 +44,7 @@ def delete_person(state: State, person_id: str, stamp: Stamp) -> set[str]:
             del state.merges[key]
 
     def scrubbed(fact: Fact) -> list[Fact]:
-        return without_name(fact) if fact.person_id in aliases and fact.stamp < stamp else [fact]
+        return without_name(fact) if fact.person_id in aliases and fact.stamp < reach else [fact]
 
     touched = photos_naming(state, aliases)
     for photo_id in touched:
@@ -55,15 +56,15 @@ def photos_naming(state: State, person_ids: set[str]) -> set[str]:
     return {key for key, facts in state.facts.items() if any(fact.person_id in person_ids for fact in facts)}
 
 
-def erase_user(state: State, stamp: Stamp) -> set[str]:
+def erase_user(state: State, stamp: Stamp, reach: Stamp) -> set[str]:
     touched = {*state.uploads, *state.facts}
     for photo_id in touched:
-        _drop_photo(state, photo_id, stamp)
-    for key in [key for key, merge in state.merges.items() if merge.stamp < stamp]:
+        _drop_photo(state, photo_id, reach)
+    for key in [key for key, merge in state.merges.items() if merge.stamp < reach]:
         del state.merges[key]
     for key in [key for key, deleted in state.deletions.items() if deleted < stamp]:
         del state.deletions[key]
-    # Events at the very time of the erasure are still needed to tell their redelivery from new ones.
+    # Events dated at the erasure or later are still needed to tell their redelivery from new ones.
     for key in [key for key, time_us in state.events.items() if time_us < stamp[0]]:
         del state.events[key]
     state.user = replace(state.user, floor=max(stamp, state.user.floor), purge_owed=True)

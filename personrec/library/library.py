@@ -1,16 +1,19 @@
 """One user's photos, facts and answers. Events and extractions go in; requests and records come out."""
 
+import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from personrec.contract import events
 from personrec.contract.events import Event
 from personrec.contract.records import PhotoGone, PhotoPeople, Record
-from personrec.errors import Failure, SetupError
+from personrec.errors import Failure, InputError, SetupError
 from personrec.library import sightings, verdicts
-from personrec.library.effects import apply_event, photo_of
-from personrec.library.extraction import Extraction, Request, Result
+from personrec.library.clocks import bound_stamps
+from personrec.library.effects import Dropped, apply_event, photo_of
+from personrec.library.extraction import WORKER_CRASH, Extraction, Request, Result
 from personrec.library.facts import add_fact, bind, is_loose, set_facts
 from personrec.library.naming import Naming
 from personrec.library.state import BEFORE_ALL, Fact, State
@@ -25,7 +28,6 @@ _SMALL_LIBRARY_PHOTOS = 1_000
 _RETRAIN_GROWTH = 0.05
 _PYTHON_BYTES_PER_EVENT = 300
 _PYTHON_BYTES_PER_LIBRARY = 20_000
-WORKER_CRASH = "worker_crash"
 
 
 def _no_tuning(tuning_id: str) -> Tuning:
@@ -38,6 +40,7 @@ class Policy:
     target_precision: float = DEFAULT_TARGET_PRECISION
     tuning: Callable[[str], Tuning] = _no_tuning
     """Finds a tuning by its id. A user's cue versions say which, if any, calibrates their names."""
+    clock_ns: Callable[[], int] = time.time_ns
 
 
 class Library:
@@ -46,10 +49,10 @@ class Library:
         self.state = state
         self._policy = policy
         self._touched: set[str] = set()
+        self._with_feedback: set[str] = set()
         self._tagged: set[str] = set()
-        self._unchecked: dict[
-            str, bool
-        ] = {}  # Photos that may need reading, to whether a failure is retried.
+        # Photos that may need reading, to whether a failure is retried.
+        self._unchecked: dict[str, bool] = {}
         self.naming = self._new_naming(self._known_answers())
 
     @property
@@ -68,6 +71,8 @@ class Library:
         if isinstance(event, events.PhotoDeleted | events.PersonDeleted) or events.erases(event):
             # Pending boxes first make or pick their instances, as they would in a turn of their own.
             return any(photo_id in self.state.facts for photo_id in self._unchecked)
+        if isinstance(event.data, events.Target) and event.data.instance_id:
+            return self._unchecked.get(event.data.photo_id, False)
         return isinstance(event, events.GroupNamed)
 
     def review_in(self, event: Event) -> Literal["accepted", "rejected"] | None:
@@ -84,25 +89,22 @@ class Library:
             return None if suggested is None else "accepted" if suggested == data.person_id else "rejected"
         return "rejected" if suggested == data.person_id else None
 
-    def apply(self, event: Event) -> None:
+    def apply(self, event: Event) -> Dropped | None:
         """Raises InputError if the event cannot be used."""
-        touched = apply_event(self.state, event, self._policy.consent_assumed)
+        state, now_us = self.state, self._policy.clock_ns() // 1000
+        if state.user.arrivals and state.user.latest_us is None:
+            self._with_feedback |= bound_stamps(state, now_us)
+        touched = apply_event(state, event, self._policy.consent_assumed, now_us)
+        if not isinstance(touched, set):
+            return touched
         is_upload = isinstance(event, events.PhotoUploaded)
         if photo_id := photo_of(event):
             # Also on redelivery: that is how a dead letter gets its second try.
-            header = self.state.cues[photo_id].header if photo_id in self.state.cues else None
-            poison = touched is None and header and header.failure and header.failure.reason == WORKER_CRASH
-            self._unchecked[photo_id] = self._unchecked.get(photo_id, False) or (is_upload and not poison)
-        if touched and self.state.uploads:
-            user = self.state.user
-            self.state.user = replace(
-                user,
-                unsettled_photos=user.unsettled_photos + is_upload,
-                unsettled_feedback=user.unsettled_feedback or not is_upload,
-            )
-        self._touched |= touched or set()
-        if touched and event.type == "person.tagged":
+            self._unchecked[photo_id] = self._unchecked.get(photo_id, False) or is_upload
+        (self._touched if is_upload else self._with_feedback).update(touched)
+        if event.type == "person.tagged":
             self._tagged |= touched
+        return None
 
     def requests(self) -> list[Request]:
         """The photos to read for the events so far. Each is asked for once."""
@@ -139,20 +141,24 @@ class Library:
             state.user = replace(state.user, cue_versions=state.user.cue_versions or result.cue_versions)
             self._tag_regions(photo_id, result)
         state.staged.pop(photo_id, None)
-        state.user = replace(state.user, unsettled_photos=max(state.user.unsettled_photos, 1))
         self._bind(photo_id)
         self._touched.add(photo_id)
 
     def recognise(self) -> None:
         """Bring the answers up to date with all that was applied and accepted."""
-        state, touched, self._touched = self.state, self._touched, set()
+        state, with_feedback, touched = self.state, self._with_feedback, self._touched | self._with_feedback
+        self._touched, self._with_feedback = set(), set()
         self._name_the_owner()
         if self.naming.cue_versions != state.user.cue_versions or (touched and not state.uploads):
             # A first extraction, or an erasure: no index or classifier from before may live on.
             self.naming = self._new_naming({})
             touched |= set(state.uploads)
-        if touched:
-            self.naming.update(touched)
+        if touched and (changed := self.naming.update(touched)):
+            state.user = replace(
+                state.user,
+                unsettled_photos=state.user.unsettled_photos + len(changed - with_feedback),
+                unsettled_feedback=state.user.unsettled_feedback or not changed.isdisjoint(with_feedback),
+            )
 
     def failure_of(self, photo_id: str) -> Failure | None:
         return self.state.cues[photo_id].header.failure if photo_id in self.state.cues else None
@@ -197,12 +203,12 @@ class Library:
             self.state.user = replace(self.state.user, unsettled_photos=0, unsettled_feedback=False)
         return adopted
 
-    def purge(self) -> None:
-        """Drop the ids that were kept for tombstones and receipts. Only after those tombstones are out."""
+    def purge(self, receipts_owed: tuple[str, ...] = ()) -> None:
+        """Drop the ids that were kept for tombstones and other receipts. Only after those are out."""
         state = self.state
         for photo_id in [key for key in state.answers if key not in state.uploads]:
             del state.answers[photo_id]
-        state.user = replace(state.user, purge_owed=False, receipts_owed=())
+        state.user = replace(state.user, purge_owed=False, receipts_owed=receipts_owed)
         self._name_the_owner()
 
     def stale(self, cue_versions: Mapping[str, str]) -> list[Request]:
@@ -239,7 +245,7 @@ class Library:
         state.user = replace(state.user, cue_versions=cue_versions, purge_owed=True)
         self.naming = self._new_naming(known)
         self.adopt(retrain(self.naming.snapshot()), state.revision)
-        self.naming.update(ready)
+        self.naming.restate(ready)
 
     def _new_naming(self, known: Mapping[str, Mapping[str, Answer]]) -> Naming:
         tuning_id = tuning_id_in(self.state.user.cue_versions)
@@ -279,9 +285,9 @@ class Library:
         """With every tagged box of this version, so that the result does not depend on when the tags came."""
         upload = self.state.uploads[photo_id]
         drawn = [tag.hint for tag in self._tags(photo_id) if tag.hint and tag.stamp >= upload.replaced]
-        return Request(
-            self.user_id, photo_id, upload.uri, upload.origin, tuple(dict.fromkeys([*drawn, *hints]))
-        )
+        failure, boxes = self.failure_of(photo_id), tuple(dict.fromkeys([*drawn, *hints]))
+        crashed = failure is not None and failure.reason == WORKER_CRASH
+        return Request(self.user_id, photo_id, upload.uri, upload.origin, boxes, crashed)
 
     def _bind(self, photo_id: str) -> None:
         state = self.state
@@ -297,4 +303,5 @@ class Library:
             hint = Hint(region.xyxy, "face")
             if (row := pick(sighting.present, hint)) is not None:
                 fact = Fact(BEFORE_ALL, "person.tagged", sighting.header.instance_ids[row], hint, region.name)
-                add_fact(self.state, photo_id, fact)
+                with suppress(InputError):  # The photo is full of the user's own facts.
+                    add_fact(self.state, photo_id, fact)

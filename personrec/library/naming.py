@@ -48,7 +48,8 @@ class Naming:
     def nbytes(self) -> int:
         return self._subject_bytes + self._recogniser.nbytes
 
-    def update(self, photo_ids: Collection[str]) -> None:
+    def update(self, photo_ids: Collection[str]) -> set[str]:
+        """Returns those of the photos that recognition now sees differently."""
         names_before = set(self.tag_counts)
         changed = self._replace_subjects(photo_ids)
         update = self._recogniser.update(changed, self._seed()) if changed else Update()
@@ -62,6 +63,11 @@ class Naming:
                 self._judge(photo_id, stored.answers if stored else ())
             elif photo_id in self._state.uploads and (stored is None or stored.shape is not None):
                 self._state.answers[photo_id] = Verdict(self._state.revision + 1, None)
+        return set(changed)
+
+    def restate(self, photo_ids: Iterable[str]) -> None:
+        """Store the present answers of photos whose instances were replaced before this naming was made."""
+        self._take(Update(self._recogniser.answers(key for key in photo_ids if key in self.subjects)))
 
     def snapshot(self) -> Snapshot:
         return self._recogniser.snapshot()
@@ -79,7 +85,7 @@ class Naming:
     def _subject(self, photo_id: str, names: Names) -> Subject | None:
         upload, sighting = self._state.uploads.get(photo_id), self._state.cues.get(photo_id)
         facts = self._state.facts.get(photo_id, ())
-        if upload is None or sighting is None or is_trashed(facts):
+        if upload is None or sighting is None or is_trashed(self._state, photo_id):
             return None
         header = sighting.header
         return Subject(
@@ -94,16 +100,18 @@ class Naming:
         names = Names(self._state.merges.values())
         changed: dict[str, Subject | None] = {}
         for photo_id in sorted(photo_ids):
-            old, new = self.subjects.pop(photo_id, None), self._subject(photo_id, names)
+            old, new = self.subjects.get(photo_id), self._subject(photo_id, names)
+            if old == new:  # Asked again, the quick path might undo a retraining's answers.
+                continue
+            changed[photo_id] = new
             if old:
+                del self.subjects[photo_id]
                 self.tag_counts.subtract(said.tag for said in old.feedback if said.tag)
                 self._subject_bytes -= _nbytes(old)
             if new:
                 self.subjects[photo_id] = new
                 self.tag_counts.update(said.tag for said in new.feedback if said.tag)
                 self._subject_bytes += _nbytes(new)
-            if old or new:
-                changed[photo_id] = new
         self.tag_counts = +self.tag_counts
         return changed
 

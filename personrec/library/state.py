@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import weakref
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -45,6 +46,8 @@ class User:
     purge_owed: bool = False
     unsettled_photos: int = 0
     unsettled_feedback: bool = False
+    latest_us: int | None = None
+    """The latest time in any stamp. Without it, stamps may lie in the future."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +72,8 @@ class Fact:
     instance_id: str | None = None
     hint: Hint | None = None
     person_id: str | None = None
+    until_upload: bool = False
+    """A trashing that any later upload ends, or a restoring that ends only such a one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +147,8 @@ class State:
         """Each merged group, to the group that took its members."""
 
     def _table(self, name: str) -> Table[Any]:
-        self.tables[name] = Table(lambda: self.revision + 1)
+        state = weakref.proxy(self)  # A cycle would keep erased rows in memory until the collector runs.
+        self.tables[name] = Table(lambda: state.revision + 1)
         return self.tables[name]
 
     @property

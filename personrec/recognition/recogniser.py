@@ -1,6 +1,6 @@
 """One user's recogniser: quick answers as photos and feedback arrive, settled ones after a retraining."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from personrec.recognition.answers import Answer, Subject, Update
@@ -61,6 +61,9 @@ class Recogniser:
             photo_id: basis_of(gallery, photo_id) for photo_id in changed if photo_id in gallery.subjects
         }
         return self._state.refresh(gallery.put(changed), before, seed)
+
+    def answers(self, photo_ids: Iterable[str]) -> dict[str, tuple[Answer, ...]]:
+        return self._state.answers(photo_ids)
 
     def snapshot(self) -> Snapshot:
         gallery = self._state.gallery

@@ -65,7 +65,8 @@ class History:
         return self._read_chain(newest)
 
     def salvage(self) -> State:
-        """For erasing a damaged history: a tombstone for each photo that any readable file mentions."""
+        """For erasing a damaged history: a tombstone for each photo that any readable file mentions,
+        with the user's row and the digests of events."""
         revisions = sorted(self._revisions())
         state = State(max(revisions, default=0))
         self.segments = []
@@ -74,8 +75,8 @@ class History:
                 for table, key, row in self._read(revision)[1].rows():
                     if table in ("uploads", "answers"):
                         state.answers[key] = Verdict(state.revision + 1, None)
-                    elif table == "user":
-                        state.user = row
+                    elif table in ("user", "events"):
+                        state.tables[table].load(key, row, state.revision + 1)
         return state
 
     def append(self, state: State, *, compact: bool = True, rewrite: bool = False) -> None:

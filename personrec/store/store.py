@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from personrec.errors import SetupError
 from personrec.photos.redact import redact
@@ -19,6 +19,7 @@ from personrec.vision.instances import CueSet
 
 Consent = Literal["required", "assumed"]
 _CHOICES = "store.json"
+_BINDING = "binding.json"
 _TUNING = "tunings/{}.safetensors"
 
 
@@ -33,6 +34,20 @@ class Choices(BaseModel):
     """The id of the tuning that new photos get."""
     served: bool = False
     """Whether records go to a topic. Then only the service may clear marks."""
+
+
+class Binding(BaseModel):
+    """Whose events a served store holds. The group's offsets bear the id, which binds them in return."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    group: str
+    topic: str
+
+
+def unknown_user(user_id: str) -> SetupError:
+    return SetupError(f"The store has no user {user_id!r}; `personrec inspect` lists them.")
 
 
 class Store:
@@ -71,6 +86,24 @@ class Store:
     def remember(self, choices: Choices) -> None:
         if choices != self.choices():
             self.blobs.put(_CHOICES, choices.model_dump_json(indent=2).encode())
+
+    def binding(self) -> Binding | None:
+        if (content := self.blobs.get(_BINDING)) is None:
+            return None
+        try:
+            return Binding.model_validate_json(content)
+        except ValueError:
+            where = f"{redact(self.location)}/{_BINDING}"
+            raise SetupError(f"{where} is damaged; restore it, or run `serve --rebind`.") from None
+
+    def is_served(self) -> bool:
+        """Whether the marks are the service's to clear. It binds the store before it looks for any."""
+        return self.existing_choices().served or self.binding() is not None
+
+    def bind(self, binding: Binding, *, overwrite: bool = False) -> None:
+        """Without `overwrite`, the first of several services that start together wins."""
+        write = self.blobs.put if overwrite else self.blobs.create
+        write(_BINDING, binding.model_dump_json(indent=2).encode())
 
     def keep_tuning(self, tuning: Tuning) -> None:
         """For good: a library needs the calibration of whichever tuning made its cues."""

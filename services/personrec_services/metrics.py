@@ -34,12 +34,20 @@ class ShardMetrics(_Metrics):
         self.photos = self.counter("photos", "Photos extracted and committed.")
         self.records = self.counter("records", "Records sent.")
         self.dead_letters = self.counter("dead_letters", "Dead letters sent.", "reason")
+        self.dropped = self.counter("dropped_events", "Events left out on purpose.", "reason")
         self.retrains = self.counter("retrains", "Retrainings finished.")
         self.reviews = self.counter("suggestions_reviewed", "Suggestions that users judged.", "outcome")
         self.erasures = self.counter("erasures", "Erasure receipts sent.")
         self.faults = self.counter("faults", "Faults that were retried.", "kind")
         self.lag = self.gauge("lag_events", "Events not yet finished.", "partition")
         self.stages = self.stage_seconds()
+        self._upgraded_users = self.counter("upgrade_users", "Users whom an upgrade reached.", "outcome")
+        self._upgraded_photos = self.counter("upgrade_photos", "Their photos.", "original")
+
+    def count_upgrade(self, outcome: str, photos: int, gone: int) -> None:
+        self._upgraded_users.labels(outcome).inc()
+        self._upgraded_photos.labels("gone").inc(gone)
+        self._upgraded_photos.labels("other").inc(photos - gone)
 
 
 class PoolMetrics(_Metrics):

@@ -6,6 +6,7 @@ from personrec.errors import SetupError
 from personrec.library.extraction import Read
 from personrec.library.library import Policy
 from personrec.photos.source import PhotoSource
+from personrec.reader import patient_versions
 from personrec.store.store import Choices, Store
 from personrec.tagger import Tagger
 from personrec.tuning import Tuning, tuned_versions
@@ -38,7 +39,9 @@ def remember_models(settings: TaggingSettings, cues: CueSet) -> None:
     store.remember(store.existing_choices().model_copy(update={"cues": cues, "tuning": tuning and tuning.id}))
 
 
-def open_store(settings: TaggingSettings, *, may_relax_consent: bool = False) -> CueSet:
+def open_store(
+    settings: TaggingSettings, *, may_relax_consent: bool = False, may_change_models: bool = False
+) -> CueSet:
     """Check the photo roots, models and store, making the store if need be. Returns this run's cues."""
     PhotoSource(settings.photo_root)
     store = Store(settings.store)
@@ -47,8 +50,10 @@ def open_store(settings: TaggingSettings, *, may_relax_consent: bool = False) ->
     if (stored.consent, settings.consent) == ("required", "assumed") and not may_relax_consent:
         raise SetupError("This store requires consent; leave out --consent, or change it through serve.")
     cues = settings.cues or stored.cues or "all"
-    fetch_models(settings, cues)
     tuning = run_tuning(settings)
+    if stored.cues and not may_change_models:
+        _check_same_models(stored, cues, tuning)
+    fetch_models(settings, cues)
     tuned_versions(cues, tuning)
     if tuning and settings.tuning:
         store.keep_tuning(tuning)
@@ -61,7 +66,19 @@ def open_store(settings: TaggingSettings, *, may_relax_consent: bool = False) ->
     return cues
 
 
+def _check_same_models(stored: Choices, cues: CueSet, tuning: Tuning | None) -> None:
+    """New photos could not be compared with the stored ones."""
+    for name, theirs, ours in (("cues", stored.cues, cues), ("tuning", stored.tuning, tuning and tuning.id)):
+        if ours != theirs:
+            raise SetupError(
+                f"This store has the {name} {theirs or 'none'!r}, not {ours or 'none'!r}; leave out --{name} "
+                f"(and PERSONREC_{name.upper()}), or change the store with `replay store --{name}`."
+            )
+
+
 def open_tagger(settings: TaggingSettings, read: Read) -> Tagger:
     store = Store(settings.store)
     policy = Policy(store.existing_choices().consent != "required", settings.target_precision)
-    return Tagger(store, read, policy, settings.library_cache_mb * 2**20)
+    buckets = PhotoSource([root for root in settings.photo_root if root.lower().startswith("s3://")])
+    list_versions = patient_versions(buckets, settings.fetch_deadline_s)
+    return Tagger(store, read, policy, settings.library_cache_mb * 2**20, list_versions)

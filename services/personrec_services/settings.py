@@ -11,6 +11,7 @@ from platformdirs import user_cache_path
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from personrec.contract.events import CaptureTime
 from personrec.recognition.recogniser import DEFAULT_TARGET_PRECISION
 from personrec.store.store import Consent
 from personrec.vision.instances import CueSet
@@ -177,7 +178,14 @@ class DaemonSettings(TopicSettings):
 
 class ServeSettings(DaemonSettings, PipelineSettings):
     group: str = Field("personrec", description="The consumer group.")
+    rebind: bool = Field(
+        False, description="Bind the store to this group and topic, whatever either was bound to, and end."
+    )
     min_extractors: int = Field(1, ge=0, description="Extractors kept when there is no work.")
+
+    @property
+    def topics(self) -> tuple[str, ...]:
+        return self.events_topic, self.suggestions_topic, self.receipts_topic, self.dead_letters_topic
 
 
 class BridgeSettings(DaemonSettings):
@@ -191,11 +199,15 @@ class BridgeSettings(DaemonSettings):
         None, description="For S3: a regular expression found in keys that are not photos."
     )
     skip_version_removals: bool = Field(
-        False, description="For S3: removing one version of an object does not delete the photo."
+        False, description="For S3: pass over the removal of single versions and delete markers."
     )
     mapping: Annotated[list[dict[str, str]] | None, NoDecode, BeforeValidator(_one_or_many)] = Field(
         None, description="Rules for other JSON than S3's: tables in the settings file, or a JSON array."
     )
+
+    @property
+    def topics(self) -> tuple[str, ...]:
+        return self.source_topic, self.events_topic, self.dead_letters_topic
 
 
 class ReplaySettings(PipelineSettings, KafkaSettings):
@@ -206,6 +218,11 @@ class ReplaySettings(PipelineSettings, KafkaSettings):
     user: Texts = Field((), description="Only this user's events. Repeatable.")
     owner: str | None = Field(
         None, description="For a folder or prefix: whose it is. By default each subfolder is a user."
+    )
+    listed_at: CaptureTime | None = Field(
+        None,
+        description="For a manifest, folder or prefix, with --user: when it was listed. "
+        "Its photos count as uploaded then, so an earlier opt-out does not keep them out.",
     )
     since: datetime | None = Field(None, description="For Kafka: the first time to read; UTC unless it says.")
     until: datetime | None = Field(None, description="For Kafka: the time to stop before.")

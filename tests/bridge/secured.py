@@ -1,7 +1,11 @@
 """A real broker whose clients must use SCRAM over TLS."""
 
 import subprocess
+from contextlib import closing
 from types import SimpleNamespace
+
+from kafka import KafkaAdminClient
+from kafka.admin import ACL, ACLOperation, ACLPermissionType, ConfigResource, ResourcePattern, ResourceType
 
 from personrec_services.broker import Broker
 
@@ -26,6 +30,9 @@ class SecuredBroker(Broker):
                 "org.apache.kafka.common.security.scram.ScramLoginModule required;"
             ),
             "listener.name.client.ssl.client.auth": "requested",
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "allow.everyone.if.no.acl.found": "true",
+            "super.users": "User:ANONYMOUS",
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": str(keystore),
             "ssl.truststore.type": "PEM",
@@ -42,3 +49,14 @@ class SecuredBroker(Broker):
         }
         # The tests' own clients look on through the broker's plain listener.
         self.plain = SimpleNamespace(address=self._internal_address, create_topic=self.create_topic)
+
+    def allow_only(self, operation, kind, name):
+        """Everything is allowed on a resource until it has an ACL."""
+        resource = ResourcePattern(ResourceType[kind], name)
+        acl = ACL("User:alice", "*", ACLOperation[operation], ACLPermissionType.ALLOW, resource)
+        with closing(KafkaAdminClient(bootstrap_servers=self.plain.address)) as admin:
+            assert not admin.create_acls([acl])["failed"]
+
+    def configure(self, topic, settings):
+        with closing(KafkaAdminClient(bootstrap_servers=self.plain.address)) as admin:
+            admin.alter_configs([ConfigResource("TOPIC", topic, settings)])

@@ -60,21 +60,28 @@ def test_a_new_object_is_an_upload(document):
 
 
 @pytest.mark.parametrize(
-    ("document", "deletes", "deletes_if_versions_are_skipped"),
+    ("document", "expected"),
     [
-        (notification(KEY, "ObjectRemoved:Delete"), True, True),
-        (notification(KEY, "s3:ObjectRemoved:DeleteMarkerCreated", versionId="v1"), True, True),
-        (notification(KEY, "ObjectRemoved:Delete", versionId="v1"), True, False),
-        (notification(KEY, "LifecycleExpiration:Delete"), True, True),
-        (notification(KEY, "LifecycleExpiration:Delete", versionId="v1"), False, False),
-        (event_bridge("Object Deleted", **{"deletion-type": "Delete Marker Created"}), True, True),
-        (event_bridge("Object Deleted", reason="Lifecycle Expiration"), False, False),
+        (notification(KEY, "ObjectRemoved:Delete"), ["deleted"]),
+        (notification(KEY, "LifecycleExpiration:Delete"), ["deleted"]),
+        (notification(KEY, "s3:ObjectRemoved:DeleteMarkerCreated", versionId="v1"), ["trashed"]),
+        (notification(KEY, "LifecycleExpiration:DeleteMarkerCreated", versionId="v1"), ["trashed"]),
+        (event_bridge("Object Deleted", **{"deletion-type": "Delete Marker Created"}), ["trashed"]),
+        (
+            notification(KEY, "ObjectRemoved:DeleteMarkerCreated", versionId="null"),
+            ["trashed", "version_removed"],
+        ),
+        (notification(KEY, "ObjectRemoved:Delete", versionId="v1"), ["version_removed"]),
+        (notification(KEY, "ObjectRemoved:Delete", versionId="null"), ["version_removed"]),
+        (notification(KEY, "LifecycleExpiration:Delete", versionId="v1"), ["version_removed"]),
+        (event_bridge("Object Deleted", reason="Lifecycle Expiration"), ["version_removed"]),
     ],
 )
-def test_which_removals_delete_the_photo(document, deletes, deletes_if_versions_are_skipped):
-    for skip, expected in ((False, deletes), (True, deletes_if_versions_are_skipped)):
+def test_only_an_unversioned_removal_deletes_unasked(document, expected):
+    for skip in (False, True):
         events, letter = read(document, skip_version_removals=skip)
-        assert ([event.type for event in events], letter) == (["photo.deleted"] * expected, None)
+        wanted = [f"photo.{kind}" for kind in expected if not (skip and kind == "version_removed")]
+        assert ([event.type for event in events], letter) == (wanted, None)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +139,7 @@ def applied(*documents):
     state = State()
     for offset, document in enumerate(documents):
         for event in read(document, offset)[0]:
-            apply_event(state, event, consent_assumed=True)
+            apply_event(state, event, consent_assumed=True, now_us=2**60)
     return state.uploads
 
 

@@ -1,11 +1,11 @@
 """The real commands, on a real broker that wants SCRAM over TLS."""
 
 import json
+import os
 from contextlib import closing
 
 import pytest
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
-from kafka.admin import ConfigResource
 from kafka.partitioner import murmur2
 
 from personrec.errors import SetupError
@@ -15,6 +15,7 @@ from personrec_services.streams import clients
 from tests.bridge.messages import encoded, notification
 from tests.bridge.secured import PASSWORD, SecuredBroker
 from tests.services.harness import COMMAND, Reader, Service, Topics, event, eventually, flags, personrec
+from tests.services.live_shard import LiveShard
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 
@@ -95,19 +96,14 @@ def test_events_are_keyed_by_user_and_a_stop_leaves_nothing_to_repeat(kafka, top
 
 
 def test_nothing_is_lost_to_refused_sends_a_kill_or_an_outage(kafka, topics, tmp_path):
-    def limit_messages_to(size_bytes):
-        with closing(KafkaAdminClient(bootstrap_servers=kafka.plain.address)) as admin:
-            limit = {"max.message.bytes": str(size_bytes)}
-            admin.alter_configs([ConfigResource("TOPIC", topics.options["events_topic"], limit)])
-
     with Bridge(kafka, topics, tmp_path / "log") as bridge:
-        limit_messages_to(100)
+        kafka.configure(topics.options["events_topic"], {"max.message.bytes": "100"})
         bridge.feed(uploads(range(10)))
-        bridge.eventually(lambda: bridge.metric("bridge_faults_total"))
+        assert bridge.process.wait(120) == 1
+        assert "raise the topic's max.message.bytes" in bridge.log.read_text()
         assert (bridge.committed(), bridge.events.all()) == (0, [])
-        assert bridge.metric("bridge_lag_messages")
-        limit_messages_to(2**20)
-        bridge.eventually(lambda: bridge.committed() == 10)
+        kafka.configure(topics.options["events_topic"], {"max.message.bytes": str(2**20)})
+        bridge.start().eventually(lambda: bridge.committed() == 10)
 
         bridge.kill()
         bridge.feed(uploads(range(10, 9000)))
@@ -124,6 +120,7 @@ def test_nothing_is_lost_to_refused_sends_a_kill_or_an_outage(kafka, topics, tmp
         try:
             bridge.eventually(lambda: bridge.get("/readyz").status_code == 503)
             assert bridge.get("/healthz").status_code == 200
+            bridge.eventually(lambda: bridge.metric("bridge_faults_total"))
         finally:
             kafka.start()
         bridge.feed(uploads(range(9000, 9010)))
@@ -191,3 +188,48 @@ def test_the_command_checks_its_topics_first(kafka, topics):
     done = personrec("bridge", check=False, **topics.options | kafka.options, source_topic="uploads")
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert "no topic uploads" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "words"),
+    [
+        ("TOPIC", "{}.suggestions", "suggestions.*Write"),
+        ("TOPIC", "{}.events", "Read on the topic"),
+        ("GROUP", "{}", "Read on the consumer group"),
+        ("TRANSACTIONAL_ID", "{0}-{0}.events-0", "transactional ids"),
+    ],
+)
+def test_a_missing_acl_stops_the_service_and_is_named(kafka, topics, tmp_path, kind, name, words):
+    kafka.allow_only("DESCRIBE", kind, name.format(topics.group))
+    topics.send(event("photo.uploaded", "ann", photo_id="p", uri="anna"))
+    with LiveShard(topics, tmp_path, **kafka.options) as shard, pytest.raises(SetupError, match=words):
+        shard.run.result(90)
+    assert not any(offset for offset, _ in topics.committed())
+
+
+@pytest.mark.parametrize(
+    ("topic", "settings", "words"),
+    [
+        ("suggestions_topic", {"max.message.bytes": "100"}, "suggestions.*max.message.bytes"),
+        ("dead_letters_topic", {"cleanup.policy": "compact"}, "cleanup.policy=delete"),
+    ],
+)
+def test_a_topic_that_refuses_our_messages_stops_the_service(kafka, topics, tmp_path, topic, settings, words):
+    kafka.configure(topics.options[topic], settings)
+    topics.send(event("photo.uploaded", "ann", photo_id="p", uri="anna"), b"Not an event.")
+    with LiveShard(topics, tmp_path, **kafka.options) as shard, pytest.raises(SetupError, match=words):
+        shard.run.result(90)
+    assert not topics.is_consumed()
+
+
+@pytest.mark.parametrize("limit_bytes", [2**20, 10_000])
+def test_a_dead_letter_always_fits(kafka, topics, tmp_path, limit_bytes):
+    """Quoting doubles each backslash."""
+    kafka.configure(topics.options["dead_letters_topic"], {"max.message.bytes": str(limit_bytes)})
+    ids = [os.urandom(20).hex(), *["\\" * 16_000] * 16, "\\" * 5_900]
+    topics.send(event("group.named", "ann", group_id="g", person_id="Anna", instance_ids=ids))
+    with LiveShard(topics, tmp_path, **kafka.options, compression="none") as shard:
+        shard.eventually(topics.is_consumed)
+    [letter] = topics.dead_letters.values()
+    assert (letter["reason"], "cut to fit" in letter["error"]) == ("unknown_group", True)
+    assert ids[0] in letter["message"]

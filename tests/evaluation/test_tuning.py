@@ -13,6 +13,7 @@ from personrec.recognition.calibration import committed
 from personrec.recognition.faces import unit
 from personrec.store.store import Store
 from personrec.tuning import Projection, Tuning, to_int8, tuned_versions, tuning_id_in
+from personrec.upgrade import upgrade
 from personrec.vision.specs import cue_versions
 from personrec_services.opening import open_store, remember_models, run_tuning
 from personrec_services.settings import TaggingSettings
@@ -80,7 +81,7 @@ def test_the_calibration_follows_the_users_cues_whoever_opens_the_store(tmp_path
     plain.settle()
     assert plain.names() == {"a": "Anna", "b": "Anna?", "c": "?"}  # c's face is of another version.
 
-    tuned.tagger.upgrade(USER, tuned.camera.cue_versions, lambda *_: None)
+    upgrade(tuned.tagger, USER, tuned.camera.cue_versions, lambda *_: None)
     plain.send(tag("c", "Anna"))
     plain.settle()
     assert plain.names() == {"a": "Anna", "b": "?", "c": "Anna"}
@@ -128,7 +129,9 @@ def test_a_new_store_keeps_its_tuning_until_an_upgrade_says_otherwise(tmp_path, 
 
     open_store(plain.model_copy(update={"tuning": str(file)}))
     file.unlink()
-    open_store(without)
+    with pytest.raises(SetupError, match="leave out --tuning"):
+        open_store(without)
+    open_store(without, may_change_models=True)
 
     assert (run_tuning(plain).id, run_tuning(without)) == (tuning.id, None)
     remember_models(without, "face")

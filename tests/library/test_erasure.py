@@ -1,9 +1,12 @@
 import gc
+import time
 import weakref
 
 import pytest
 
+from personrec.store import cache
 from tests.library.world import USER, World, event, tag, upload
+from tests.services.harness import eventually
 from tests.store.searching import everything_in
 
 
@@ -85,3 +88,35 @@ def test_where_consent_is_required_nothing_is_fetched_or_stored_before_it(tmp_pa
     world.send(event("user.opted_in", 3), upload("b", "ben", 4), old)
 
     assert world.names() == {"a": "?", "b": "?"}
+
+
+def test_dropped_events_are_counted_by_reason(tmp_path):
+    world = World(tmp_path, consent_assumed=False)
+    assert world.send(upload("a", "anna", 1), tag("a", "Anna", 1)).dropped == {"no_consent": 2}
+    world.send(event("user.opted_out", 2), event("user.opted_in", 3), event("photo.deleted", 6, photo_id="b"))
+
+    kept = upload("c", "anna", 5)
+    outcome = world.send(upload("a", "anna", 1), upload("a", "anna"), upload("b", "anna", 5), kept, kept)
+
+    assert outcome.dropped == {"before_erasure": 2, "before_deletion": 1}
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_another_process_lets_go_of_an_erased_library(tmp_path, monkeypatch, large):
+    monkeypatch.setattr(cache, "IDLE_S", 0.05)
+    monkeypatch.setattr(cache, "EXPIRE_EVERY_S", 0.02)
+    monkeypatch.setattr(cache, "_LARGE_BYTES", 0 if large else 2**30)
+    idle = World(tmp_path)
+    idle.send(upload("a", "anna", 1))
+    gc.disable()  # An idle process may never collect.
+    try:
+        vectors = idle.tagger.view(
+            USER, lambda library: weakref.ref(library.state.cues["a"].instances.cues["face"])
+        )
+        if large:
+            time.sleep(0.3)
+            assert vectors() is not None
+        World(tmp_path).send(event("user.erased", 2))
+        eventually(lambda: vectors() is None, 20)
+    finally:
+        gc.enable()

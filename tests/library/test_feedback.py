@@ -252,3 +252,28 @@ def test_a_repeated_tag_is_one_fact_however_it_was_batched(world):
     world.send(upload("a", "anna"), tag("a", "Anna"))
     world.send(tag("a", "Anna"))
     assert len(world.state().facts["a"]) == 1
+
+
+@pytest.mark.parametrize("kind", ["person.tagged", "suggestion.rejected", "instance.ignored"])
+@pytest.mark.parametrize("in_one_turn", [False, True])
+def test_feedback_on_an_instance_that_the_photo_lacks_is_refused(world, kind, in_one_turn):
+    events = [upload("a", "anna"), event(kind, photo_id="a", instance_id="nobody", person_id="Anna")]
+    outcomes = [world.send(*turn) for turn in ([events] if in_one_turn else [[each] for each in events])]
+    assert [failure.reason for failure in outcomes[-1].failures.values()] == ["unknown_instance"]
+    assert not world.state().facts
+
+
+def test_a_photo_full_of_facts_can_be_corrected_and_trashed(world, monkeypatch):
+    monkeypatch.setattr("personrec.library.facts.MAX_FACTS_PER_PHOTO", 10)
+    world.send(upload("a", "anna"), upload("full", "anna"))
+    ids = [world.person(photo_id).instance_id for photo_id in ("a", "full")]
+    world.send(*(tag("full", f"Name {number}") for number in range(10)))
+
+    refused = world.send(event("group.named", group_id="any", instance_ids=ids, person_id="Anna"))
+    assert (refused.failures[0].reason, list(world.state().facts)) == ("too_much_feedback", ["full"])
+
+    assert not world.send(say("person.untagged", "full")).failures
+    assert world.names()["full"] == "?"
+    world.send(*(say("instance.ignored", "full", column=number / 100 + 3) for number in range(20)))
+    assert not world.send(event("photo.trashed", photo_id="full")).failures
+    assert list(world.names()) == ["a"]

@@ -1,16 +1,23 @@
 """Whatever crashes, redeliveries and rival writers come between, the result is that of a calm run."""
 
-import shutil
-import tempfile
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
-from pathlib import Path
 
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from tests.library.world import USER, World, event, say, tag, upload
+from personrec.contract.records import DeadLetter, Receipt
+from personrec.library.library import Policy
+from personrec.recognition.recogniser import retrain
+from personrec.tagger import Tagger
+from personrec_services.actors.backlog import Turn
+from personrec_services.actors.courier import Courier, Role
+from personrec_services.metrics import ShardMetrics
+from personrec_services.streams.listings import read_events
+from personrec_services.streams.messages import StreamError
+from tests.library.world import ALL_CUES, USER, Camera, World, event, say, store_on, tag, upload
+from tests.store.interleaving import MemoryBlobs, Process, Stepped
 
 photos, names, columns = st.sampled_from("abc"), st.sampled_from(["Anna", "Ben", "Cleo"]), st.integers(0, 1)
 minutes = st.none() | st.integers(0, 6)
@@ -44,30 +51,24 @@ events = st.one_of(
         st.none() | st.integers(0, 2),
     ),
 )
-owners = st.integers(0, 1)
+# Two take the partition from each other. The third is a replay beside them, whose events never come again.
+writers = st.integers(0, 2)
+REPLAY = 2
+calls = st.sampled_from([0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 22, 30, 1000])
 
 
-class Killed(BaseException):
-    pass
+class Topics:
+    """One owner's outlet into what a consumer holds. It fails for good once another owner has fenced it."""
 
+    def __init__(self, consumer, receipts):
+        self._consumer, self._receipts = consumer, receipts
+        self.fenced = False
 
-class Fragile:
-    """A store that, after some writes, either kills its writer or lets something else happen first."""
-
-    def __init__(self, blobs):
-        self._blobs = blobs
-        self.writes_left, self.interruption = -1, None
-
-    def __getattr__(self, name):
-        if name in ("create", "put", "delete"):
-            self.writes_left -= 1
-            if self.writes_left == -1:
-                self.interruption()
-        return getattr(self._blobs, name)
-
-
-def kill():
-    raise Killed
+    def send(self, outputs):
+        if self.fenced:
+            raise StreamError
+        self._receipts.update(each.data.request_id for each in outputs if isinstance(each, Receipt))
+        self._consumer.keep(each for each in outputs if not isinstance(each, Receipt | DeadLetter))
 
 
 def meaning(world):
@@ -78,31 +79,52 @@ def meaning(world):
     }
 
 
-class TwoOwners(RuleBasedStateMachine):
+class Writers(RuleBasedStateMachine):
+    """Each is the service's own courier, and may be paused or killed before any store call or send."""
+
     def __init__(self):
         super().__init__()
-        self.folder = Path(tempfile.mkdtemp())
-        self.calm = World(self.folder / "calm")
-        self.owners = [World(self.folder / "rough") for _ in range(2)]
-        self.owners[1].records = self.owners[0].records
-        for owner in self.owners:
-            owner.store.blobs = owner.store.marks._blobs = Fragile(owner.store.blobs)
+        self.blobs = MemoryBlobs()
+        self.calm, self.rough = World(None, blobs=MemoryBlobs()), World(None, blobs=self.blobs)
         self.log, self.offset = [], 0
+        self.receipts, self.due_receipts = set(), set()
+        self.couriers, self.outlets, self.running = {}, {}, {}
 
-    def work(self, owner, count, tidy):
-        """A turn as a shard takes it: the offset moves only once everything else is done."""
+    def start(self, writer, count, settle):
+        if writer in self.running:
+            self.running[writer].finish()
+        if writer not in self.couriers or self.outlets[writer].fenced:
+            if writer != REPLAY and 1 - writer in self.outlets:
+                self.outlets[1 - writer].fenced = True
+            tagger = Tagger(store_on(Stepped(self.blobs)), Camera(), Policy())
+            self.couriers[writer] = Courier(
+                tagger, Role(False, writer != REPLAY, ALL_CUES), retrain, ShardMetrics()
+            )
+            seen = (
+                (World(None, blobs=MemoryBlobs()), set()) if writer == REPLAY else (self.rough, self.receipts)
+            )
+            self.outlets[writer] = Topics(*seen)
+        courier, outlet = self.couriers[writer], Stepped(self.outlets[writer])
         turn = self.log[self.offset : self.offset + count]
         end = self.offset + len(turn)
-        self.owners[owner].send(*turn)
-        if tidy:
-            self.owners[owner].settle()
-        self.offset = max(self.offset, end)
+
+        def work():
+            with suppress(StreamError):
+                if turn:
+                    courier.take_turn(Turn(USER, 0, list(read_events(turn))), outlet)
+                    self.offset = max(self.offset, end)
+                while settle and not courier.settle(USER, 0, outlet, lambda _: nullcontext()):
+                    pass
+
+        self.running[writer] = Process(work)
+        return self.running[writer]
 
     @rule(batch=st.lists(events, min_size=1, max_size=4))
     def publish(self, batch):
         self.log += batch
         for each in batch:
             self.calm.send(each)
+        self.due_receipts.update(self.calm.state().user.receipts_owed)
 
     @precondition(lambda self: self.calm.state().user.consent is False)
     @rule()
@@ -111,57 +133,64 @@ class TwoOwners(RuleBasedStateMachine):
         latest = max((each.time.minute for each in self.log if each.time), default=0)
         self.publish([event("user.opted_in", latest + 1)])
 
-    @rule(owner=owners, count=st.integers(1, 5), tidy=st.booleans())
-    def consume(self, owner, count, tidy):
-        self.work(owner, count, tidy)
+    @rule(writer=writers, count=st.integers(0, 5), settle=st.booleans(), calls=calls)
+    def begin(self, writer, count, settle, calls):
+        self.start(writer, count, settle).step(calls)
+
+    @precondition(lambda self: self.running)
+    @rule(schedule=st.lists(st.tuples(writers, st.integers(1, 4)), max_size=12))
+    def interleave(self, schedule):
+        for writer, count in schedule:
+            if writer in self.running:
+                self.running[writer].step(count)
+
+    @rule(writer=writers)
+    def overtake(self, writer):
+        """Enough commits for a compaction, while the others sleep."""
+        for _ in range(5):
+            self.start(writer, 1, settle=True).finish()
+
+    @precondition(lambda self: self.running)
+    @rule(writer=writers)
+    def kill(self, writer):
+        if writer in self.running:
+            self.running.pop(writer).kill()
+            del self.couriers[writer]
 
     @precondition(lambda self: self.offset)
     @rule(back=st.integers(1, 8))
     def redeliver(self, back):
         self.offset = max(self.offset - back, 0)
 
-    @rule(owner=owners, count=st.integers(1, 5), writes=st.integers(0, 8), rival=st.booleans())
-    def interrupt(self, owner, count, writes, rival):
-        """The owner dies, or sleeps while the other works on and compacts."""
-
-        def overtake():
-            for _ in range(6):
-                self.work(1 - owner, 1, tidy=True)
-
-        store = self.owners[owner].store.blobs
-        store.writes_left, store.interruption = writes, overtake if rival else kill
-        with suppress(Killed):
-            self.work(owner, count, tidy=True)
-        store.writes_left = -1
-        if not rival:
-            self.owners[owner].restart()
-
     @invariant()
-    def the_store_can_be_read(self):
-        assert self.owners[0].state().revision >= max(
-            (r.revision for r in self.owners[0].records.values()), default=0
+    def the_store_can_be_read_and_is_ahead_of_the_topic(self):
+        assert self.rough.state().revision >= max(
+            (r.revision for r in self.rough.records.values()), default=0
         )
 
+    def owed(self):
+        head = self.rough.state().revision
+        return [mark for mark in self.rough.store.marks.of_user(USER) if mark.revision <= head]
+
     def teardown(self):
-        try:
-            self.owners[0].restart()
-            self.work(0, len(self.log), tidy=True)
-            self.calm.settle()
-            assert meaning(self.owners[0]) == meaning(self.calm)
-            assert self.owners[0].names() == self.calm.names()
-            assert not [
-                mark
-                for mark in self.owners[0].store.marks.of_user(USER)
-                if mark.revision <= self.owners[0].sent
-            ]
-        finally:
-            shutil.rmtree(self.folder)
+        for writer in list(self.running):
+            self.kill(writer)
+        self.start(0, len(self.log), settle=False).finish()
+        # As in the service, only a mark brings an owner to a user who has no events.
+        self.start(0, 0, settle=bool(self.owed())).finish()
+        self.calm.settle()
+        assert meaning(self.rough) == meaning(self.calm)
+        assert self.rough.names() == self.calm.names()
+        assert self.receipts >= self.due_receipts
+        assert not self.owed()
+        user = self.rough.state().user
+        assert not (user.purge_owed or user.receipts_owed)
 
 
-TestTwoOwners = TwoOwners.TestCase
-TestTwoOwners.settings = settings(
-    max_examples=60,
-    stateful_step_count=25,
+TestWriters = Writers.TestCase
+TestWriters.settings = settings(
+    max_examples=80,
+    stateful_step_count=30,
     deadline=None,
     derandomize=True,
     suppress_health_check=list(HealthCheck),

@@ -2,7 +2,9 @@ from dataclasses import replace
 
 import pytest
 
+from personrec.errors import Failure
 from personrec.recognition.recogniser import retrain
+from personrec.upgrade import upgrade
 from tests.library.world import ALL_CUES, USER, Camera, World, at, event, say, tag, upload
 
 
@@ -126,7 +128,7 @@ def test_an_upgrade_switches_in_one_commit_and_keeps_ids_and_feedback(tmp_path):
     def watch(request, result):
         seen_meanwhile.append(old.state().user.cue_versions)
 
-    new.tagger.upgrade(USER, ALL_CUES, watch)
+    upgrade(new.tagger, USER, ALL_CUES, watch)
     old.settle()
 
     assert seen_meanwhile == [{"face": "0"}] * 5
@@ -142,7 +144,7 @@ def test_an_upgrade_keeps_people_without_cues_and_those_tagged_while_it_runs(tmp
     ids = [old.person("a", column).instance_id for column in range(3)]
     new = World(tmp_path, lambda requests: Camera()([replace(each, uri="anna,.ben") for each in requests]))
 
-    new.tagger.upgrade(USER, ALL_CUES, lambda *_: old.send(tag("a", "Cleo", column=2)))
+    upgrade(new.tagger, USER, ALL_CUES, lambda *_: old.send(tag("a", "Cleo", column=2)))
     old.settle()
 
     assert [person.instance_id for person in old.records["a"].people] == ids
@@ -157,9 +159,9 @@ def test_an_interrupted_upgrade_does_not_read_a_photo_twice(tmp_path):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        new.tagger.upgrade(USER, ALL_CUES, die)
+        upgrade(new.tagger, USER, ALL_CUES, die)
     new.restart()
-    new.tagger.upgrade(USER, ALL_CUES, die)
+    upgrade(new.tagger, USER, ALL_CUES, die)
 
     assert len(new.camera.requests) == 2
     assert new.state().user.cue_versions == ALL_CUES
@@ -171,3 +173,26 @@ def test_vectors_of_different_versions_are_never_compared(tmp_path):
     new.send(upload("b", "anna"))
     new.settle()
     assert new.names() == {"a": "Anna", "b": "?"}
+
+
+def test_the_same_events_under_new_ids_send_nothing_and_ask_for_no_retraining(world):
+    def history():
+        casts = ["anna,ben", "ben,cleo", "cleo,anna", "dan"] * 6
+        photos = [upload(str(n), cast, n, taken_at=at(3 * n)) for n, cast in enumerate(casts)]
+        rejection = say("suggestion.rejected", "4", 31, person_id="Anna")
+        return [*photos, tag("0", "Anna", 30), rejection, event("photo.trashed", 32, photo_id="1")]
+
+    world.send(*history())
+    world.settle()
+
+    for each in history():
+        assert not world.send(each).records
+    assert not world.tagger.begin_retraining(USER, thorough=True)
+
+
+def test_a_photo_that_crashed_its_worker_is_tried_again_from_its_dead_letter(tmp_path):
+    World(tmp_path, lambda _: [Failure("worker_crash", "", True)]).send(sent := upload("a", "anna"))
+    mended = World(tmp_path)
+    mended.send(sent)
+    assert mended.names() == {"a": "?"}
+    assert mended.camera.requests[0].crashed_before

@@ -16,6 +16,7 @@ from personrec.errors import Failure
 from personrec.library.extraction import Extraction
 from personrec.library.library import Policy
 from personrec.recognition.recogniser import retrain
+from personrec.store.marks import Marks
 from personrec.store.store import Store
 from personrec.tagger import Tagger
 from personrec.vision.geometry import pick
@@ -81,11 +82,17 @@ def tag(photo_id, person_id, minute=None, column=0, **data):
     return say("person.tagged", photo_id, minute, column, person_id=person_id, **data)
 
 
+def store_on(blobs):
+    store = Store("in memory")
+    store.blobs, store.marks = blobs, Marks(blobs)
+    return store
+
+
 class World:
     """One writer, and a consumer's copy of its output."""
 
-    def __init__(self, location, camera=None, **policy):
-        self.store = Store(str(location))
+    def __init__(self, location, camera=None, blobs=None, **policy):
+        self.store = store_on(blobs) if blobs else Store(str(location))
         self.store.check()
         self.camera = camera or Camera()
         self.policy = Policy(**policy)
@@ -96,13 +103,16 @@ class World:
         self.tagger = Tagger(self.store, self.camera, self.policy)
         self.sent = None
 
-    def take(self, outcome):
-        for record in outcome.records:
+    def keep(self, records):
+        for record in records:
             if (
                 record.photo_id not in self.records
                 or self.records[record.photo_id].revision <= record.revision
             ):
                 self.records[record.photo_id] = record
+
+    def take(self, outcome):
+        self.keep(outcome.records)
         self.sent = outcome.revision
         return outcome
 
@@ -114,7 +124,9 @@ class World:
         self.send()
         if retraining := self.tagger.begin_retraining(USER, thorough=True):
             self.take(self.tagger.adopt(USER, retraining, retrain(retraining.snapshot), self.sent))
-        return self.tagger.tidy(USER, self.sent, thorough=True)
+        receipts = []
+        assert self.tagger.tidy(USER, self.sent, thorough=True, send=receipts.extend)
+        return receipts
 
     def state(self):
         return self.store.history(USER).load()

@@ -27,6 +27,7 @@ from personrec_services.folders.sample import portraits
 from tests.services.harness import Service, Topics, event, personrec, write_jsonl
 
 USERS = ("ann", "bob", "cat", "dan")
+VICTIMS = ("ShardActor", "ExtractorActor", "Pool", "service")
 FACE_OF = {"Eileen": [0.38, 0.15, 0.65, 0.35], "Grace": [0.33, 0.22, 0.7, 0.55]}
 
 
@@ -130,6 +131,12 @@ class Storm:
             self.send_some(4)
             self.service.eventually(self.topics.is_consumed)
 
+    def soak(self, victims):
+        for number, victim in enumerate(victims, start=1):
+            self.kill(victim)
+            print(f"{number}: killed {victim}", flush=True)
+        self.check()
+
     def wait_until_settled(self):
         self.service.eventually(lambda: self.topics.is_consumed() and not self._marks(), 300)
 
@@ -184,11 +191,7 @@ def soak(kills, seed):
             seed,
             session_timeout_s=3,
         )
-        for number in range(1, kills + 1):
-            [victim] = storm.random.choices(["ShardActor", "ExtractorActor", "Pool", "service"], [5, 3, 1, 1])
-            storm.kill(victim)
-            print(f"{number}: killed {victim}", flush=True)
-        storm.check()
+        storm.soak(storm.random.choices(VICTIMS, [5, 3, 1, 1], k=kills))
         print(f"After {kills} kills and {len(storm.events)} events, all is as in an undisturbed run.")
 
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from personrec.store.history import user_key
-from tests.services.storm import USERS, Storm
+from tests.services.storm import USERS, VICTIMS, Storm
 from tests.skipping import skip_unless_ci
 
 
@@ -47,9 +47,9 @@ def recovers(storm):
     assert not storm.topics.dead_letters.values()
 
 
-@pytest.mark.parametrize("victim", ["ShardActor", "ExtractorActor", "Pool", "service"])
-def test_a_kill_loses_nothing(storm, victim):
-    storm.kill(victim)
+def test_a_kill_loses_nothing(storm):
+    """A short soak, which ends in the comparison with an undisturbed run."""
+    storm.soak([*VICTIMS, "ShardActor"])
     recovers(storm)
 
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import threading
 from contextlib import ExitStack
@@ -32,6 +33,7 @@ def test_a_killed_replay_goes_on_without_extracting_again_and_a_further_run_chan
         events.append(
             event("person.tagged", user, photo_id=0, person_id="=Grace()", box=FACE_OF["Grace"], part="face")
         )
+        events.insert(0, event("person.tagged", user, photo_id=1, person_id="Early", instance_id="none"))
         source, store = write_jsonl(tmp_path / "events", events), Store(str(tmp_path / "store"))
         options = {
             "store": store.location,
@@ -39,7 +41,7 @@ def test_a_killed_replay_goes_on_without_extracting_again_and_a_further_run_chan
             "photo_root": photos.url,
             "models": face_models,
         }
-        assert "13 events of 1 users" in personrec("replay", source, dry_run=True, **options).stdout
+        assert "14 events of 1 users" in personrec("replay", source, dry_run=True, **options).stdout
         assert not (tmp_path / "store").exists()
 
         photos.on_request = lambda path: killed.wait(120) and None if path.endswith("?11") else None
@@ -69,9 +71,13 @@ def test_a_killed_replay_goes_on_without_extracting_again_and_a_further_run_chan
         12,
         {"=Grace()": {"tagged": 1, "suggested": 11}},
     )
+    assert report["facts_on_unknown_instances"] == 1
     personrec("export", user, store=store.location, out=tmp_path / "export", with_cues=True)
     assert len(read_jsonl(tmp_path / "export" / "records.jsonl")) == 12
-    assert pq.read_table(tmp_path / "export" / "facts.parquet")["person_id"].to_pylist() == ["=Grace()"]
+    assert pq.read_table(tmp_path / "export" / "facts.parquet")["person_id"].to_pylist() in (
+        ["=Grace()", "Early"],
+        ["Early", "=Grace()"],
+    )
     assert len(pq.read_table(tmp_path / "export" / "instances.parquet")["face_cue"][0]) == 128
     assert "?" not in pq.read_table(tmp_path / "export" / "photos.parquet")["uri"][0].as_py()
 
@@ -142,3 +148,43 @@ def test_beside_the_service_on_s3_a_backfill_an_upgrade_and_an_emit_reach_the_to
         assert {key: r and r["revision"] for key, r in topics.photos().items()} == {
             key: r and r["revision"] for key, r in state.items()
         }
+
+
+def test_history_after_an_opt_in_and_then_an_upgrade_with_a_wrong_root(tmp_path, sample, face_models):
+    """All under a TMPDIR as long as a Mac's. One user's only original is really gone."""
+    photos = shutil.copytree(sample / "album", tmp_path / "photos")
+    owners = {
+        name: "bob" if "stranger" in name else "ann"
+        for name in sorted(path.name for path in photos.iterdir())
+    }
+    rows = [{"user_id": user, "photo_id": name, "uri": name} for name, user in owners.items()]
+    choices = [event("user.opted_out", "ann", time="2026-01-01T00:00:00Z")]
+    choices.append(event("user.opted_in", "ann", time="2026-02-01T00:00:00Z"))
+    (long := tmp_path / ("t" * 60)).mkdir()
+    store = Store(str(tmp_path / "store"))
+    options = {
+        "store": store.location,
+        "photo_root": photos,
+        "models": face_models,
+        "env": {"TMPDIR": str(long)},
+    }
+    manifest = write_jsonl(tmp_path / "manifest", [*choices, *rows])
+
+    def cue_counts():
+        return [len(store.history(user).load().user.cue_versions) for user in ("ann", "bob")]
+
+    first = personrec("replay", manifest, cues="face", **options)
+    assert "Made a new store" in first.stderr
+    assert "Dropped: 4 before_erasure." in first.stdout and "--listed-at" in first.stdout
+    assert (
+        "4 photos extracted"
+        in personrec("replay", manifest, user="ann", listed_at="2026-03-01", **options).stdout
+    )
+
+    wrong = personrec("replay", "store", cues="all", check=False, **{**options, "photo_root": long})
+    assert (wrong.returncode, "5 photo_missing" in wrong.stderr) == (1, True)
+    assert (store.choices().cues, cue_counts()) == ("face", [1, 1])
+
+    (photos / "4-a-stranger.jpg").unlink()
+    assert "1 photo_missing" in personrec("replay", "store", cues="all", **options).stdout
+    assert (store.choices().cues, cue_counts()) == ("all", [5, 5])

@@ -117,7 +117,9 @@ def test_a_binary_mode_event_is_understood_and_a_deletion_is_a_tombstone(service
     service.eventually(lambda: b"photo-to-forget" not in everything_in(folder / "store"))
 
 
-def test_after_the_receipt_nothing_is_left_and_a_replay_restores_nothing(service, topics, folder):
+def test_after_the_receipt_nothing_is_left_and_a_replay_restores_nothing(
+    service, topics, folder, face_models
+):
     user = "user-to-erase"
     topics.send(upload(user, EILEEN, photo_id="secret-photo"), tag(user, "secret-photo", "Secret Name"))
     await_names(service, topics, {(user, "secret-photo"): ["Secret Name"]})
@@ -146,9 +148,10 @@ def test_after_the_receipt_nothing_is_left_and_a_replay_restores_nothing(service
     offsets = topics.committed()
     options = {"store": store.location, "photo_root": folder / "photos", "brokers": topics.broker.address}
     done = personrec(
-        "replay", f"kafka:{topics.options['events_topic']}", user=user, cues="faceless", **options
+        "replay", f"kafka:{topics.options['events_topic']}", user=user, models=face_models, **options
     )
     assert "3 events, 0 photos extracted" in done.stdout
+    assert "Dropped: 2 before_erasure." in done.stdout
     check_gone()
     assert [after >= before for before, after in zip(offsets, topics.committed(), strict=True)] == [
         True,
@@ -157,6 +160,10 @@ def test_after_the_receipt_nothing_is_left_and_a_replay_restores_nothing(service
 
 
 def test_metrics_and_probes_tell_what_happened(service, topics):
+    topics.send(event("user.opted_out", "fay"), upload("fay", LAWN))
+    service.eventually(
+        lambda: service.metric('dropped_events_total{actor="shard-0",reason="no_consent"}') == 1
+    )
     topics.send(upload("eve", EILEEN), tag("eve", EILEEN, "Eileen"), upload("eve", LAWN))
     person = await_names(service, topics, {("eve", LAWN): ["Eileen"]})["eve", LAWN]["people"][0]
 

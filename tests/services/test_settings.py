@@ -68,13 +68,19 @@ def test_the_docs_list_every_setting():
         ("replay {tmp}/empty --store {tmp}/strict --consent assumed", "requires consent"),
         ("replay {tmp}/empty --store {tmp}/new --out {tmp}/empty", "both the source and an output"),
         ("replay {tmp}/empty --store {tmp}/new --since 2026-01-01", "kafka:TOPIC"),
+        ("replay {tmp}/empty --store {tmp}/strict --cues face", "has the cues 'all', not 'face'"),
+        ("replay {tmp}/empty --store {tmp}/strict --tuning none", "has the tuning 'abc', not 'none'"),
+        ("replay {tmp}/empty --store {tmp}/new --listed-at 2026-01-01", "say whose"),
+        ("replay {tmp}/empty --store {tmp}/new --listed-at 2126-01-01 --user u", "in the future"),
         ("inspect --store {tmp}", "no store"),
+        ("inspect nobody --store {tmp}/strict", "no user 'nobody'"),
         ("export nobody --store {tmp}/strict --out {tmp}/export", "no user"),
     ],
 )
 def test_an_ordinary_mistake_gets_a_sentence(tmp_path, face_models, arguments, cause):
     (tmp_path / "empty").touch()
-    Store(str(tmp_path / "strict")).remember(Choices(consent="required"))
+    tuning = "abc" if "--tuning" in arguments else None
+    Store(str(tmp_path / "strict")).remember(Choices(consent="required", cues="all", tuning=tuning))
     result = CliRunner().invoke(
         app, [word.format(tmp=tmp_path, models=face_models) for word in arguments.split()]
     )
@@ -88,3 +94,10 @@ def test_serve_names_a_missing_topic_in_one_line(tmp_path, broker):
         done = personrec("serve", *options, store=tmp_path, consent="required", check=False)
     assert done.returncode == 1
     assert re.fullmatch(r"personrec: .*absent.*\n", done.stderr)
+
+
+def test_serve_refuses_cues_left_over_from_before_an_upgrade(tmp_path, broker):
+    Store(str(tmp_path)).remember(Choices(consent="assumed", cues="all"))
+    with Topics(broker) as topics:
+        options = flags(**topics.options, group=topics.group, store=tmp_path, cues="face")
+        assert "leave out --cues" in str(CliRunner().invoke(app, ["serve", *options]).exception)

@@ -6,7 +6,7 @@ import pytest
 
 from personrec.contract.records import DeadLetter, PhotoGone, PhotoPeople, Receipt
 from personrec.recognition.recogniser import retrain
-from personrec.store.store import Choices, Store
+from personrec.store.store import Binding, Choices, Store
 from personrec_services.actors.backlog import Backlog
 from personrec_services.actors.chores import Chores
 from personrec_services.actors.courier import Role
@@ -63,6 +63,17 @@ def test_an_erasure_interrupted_at_any_step_is_finished(tmp_path, failing):
     assert USER.encode() not in everything_in(tmp_path)
 
 
+@pytest.mark.parametrize("failing", [PhotoGone, Receipt])
+def test_another_writers_erasure_gets_its_receipt_despite_a_failed_send(tmp_path, failing):
+    run(tmp_path, [upload("holiday", "anna", 1)], Outlet())
+    run(tmp_path, [request := event("user.erased", 2)], Outlet(), publisher=False)
+
+    outlet = run(tmp_path, [], Outlet(failing))
+
+    assert [receipt.data.request_id for receipt in outlet.of_kind(Receipt)] == [request.id]
+    assert USER.encode() not in everything_in(tmp_path)
+
+
 def test_work_that_another_writer_left_is_found_by_its_marks(tmp_path):
     events = [
         upload("kept", "anna", 1),
@@ -79,6 +90,15 @@ def test_work_that_another_writer_left_is_found_by_its_marks(tmp_path):
         ("holiday", PhotoGone),
     }
     assert b"holiday" not in everything_in(tmp_path)
+
+
+def test_a_replay_leaves_its_marks_to_a_service_that_begins_meanwhile(tmp_path):
+    def camera(requests):
+        Store(str(tmp_path)).bind(Binding(group="g", topic="t"))
+        return Camera()(requests)
+
+    run(tmp_path, [upload("a", "anna")], Outlet(), camera)
+    assert Store(str(tmp_path)).marks.of_user(USER)
 
 
 def test_an_event_that_keeps_meeting_a_bug_is_set_aside_alone(tmp_path, caplog):

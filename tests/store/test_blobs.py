@@ -74,7 +74,7 @@ def test_a_stale_writer_whose_number_was_freed_by_a_compaction_loses(location):
     with pytest.raises(ConflictError):
         history.append(stale)
 
-    assert [blob.name[-20:] for blob in world.store.blobs.list("users")] == ["000000000003.parquet"]
+    assert [blob.name[-20:] for blob in world.store.blobs.list("users")] == ["000000000004.parquet"]
 
 
 def test_a_store_without_create_if_absent_is_refused(location):

@@ -8,7 +8,7 @@ import pytest
 from personrec.errors import SetupError
 from personrec.library.library import Library, Policy
 from personrec.store.store import Store
-from tests.library.world import USER, World, event, tag, upload
+from tests.library.world import USER, World, at, event, tag, upload
 from tests.store.searching import everything_in
 
 FORMAT_1 = Path(__file__).parent / "format-1"
@@ -72,9 +72,10 @@ def test_erasure_works_on_a_damaged_store(world, tmp_path):
     assert b"anna" not in everything_in(tmp_path).lower()
 
 
-def test_a_replayed_erasure_does_not_wipe_a_damaged_store(tmp_path):
-    world = World(tmp_path)
-    world.send(erasure := event("user.erased", 1))
+@pytest.mark.parametrize("minute", [1, 10**7], ids=["on time", "from a fast clock"])
+def test_a_replayed_erasure_does_not_wipe_a_damaged_store(tmp_path, minute):
+    world = World(tmp_path, clock_ns=lambda: int(at(4).timestamp()) * 10**9)
+    world.send(erasure := event("user.erased", minute))
     world.send(upload("a", "anna", 2))
     world.send(upload("b", "anna", 3))
     commits(tmp_path)[-1].write_bytes(b"")

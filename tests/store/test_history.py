@@ -41,7 +41,7 @@ def test_a_commit_survives_the_compaction_of_the_one_built_on_it():
 
 
 def test_under_any_schedule_what_was_written_or_read_is_never_lost():
-    for seed in range(80):
+    for seed in range(110, 190):
         run_schedule(random.Random(seed))
 
 
@@ -57,7 +57,8 @@ def run_schedule(chance):
     def reader():
         for _ in range(20):
             before = set(known)
-            assert (seen := keys(blobs)) >= before
+            seen = keys(blobs)
+            assert seen >= before
             known.update(seen)
 
     processes = [*(Process(partial(writer, name)) for name in "abc"), Process(reader)]

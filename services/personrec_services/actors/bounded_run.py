@@ -7,15 +7,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from personrec.errors import SetupError
-from personrec_services.actors.pipeline import Pipeline
 from personrec_services.health import Health
 from personrec_services.metrics import totals
 from personrec_services.streams.bounded import BoundedStream, FileOutlet, Share, Source
+
+if TYPE_CHECKING:  # It imports Ray, which must wait for its session.
+    from personrec_services.actors.pipeline import Pipeline
 
 _PLAIN_REPORT_EVERY_S = 30
 
@@ -26,17 +29,27 @@ class Summary:
     photos: int
     records: int
     dead_letters: dict[str, int]
+    dropped: dict[str, int]
+    upgraded_users: dict[str, int]
+    upgraded_photos: dict[str, int]
 
     @classmethod
     def of(cls, health: Health) -> "Summary":
-        events, photos, records = (
-            sum(totals(health.metrics, name).values()) for name in ("events", "photos", "records")
+        by = partial(totals, health.metrics)
+        events, photos, records = (sum(by(name).values()) for name in ("events", "photos", "records"))
+        return cls(
+            events,
+            photos,
+            records,
+            dead_letters=by("dead_letters", "reason"),
+            dropped=by("dropped_events", "reason"),
+            upgraded_users=by("upgrade_users", "outcome"),
+            upgraded_photos=by("upgrade_photos", "original"),
         )
-        return cls(events, photos, records, totals(health.metrics, "dead_letters", "reason"))
 
 
 def run_bounded(
-    pipeline: Pipeline,
+    pipeline: "Pipeline",
     source: Source,
     outlet: FileOutlet,
     title: str,

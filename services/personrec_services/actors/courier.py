@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 
 from personrec.contract.events import Event, erases
 from personrec.contract.records import DeadLetter, Receipt
@@ -14,6 +15,7 @@ from personrec.store.commit_file import UnreadableStoreError
 from personrec.store.history import user_key
 from personrec.store.marks import EVERYTHING
 from personrec.tagger import Outcome, Tagger
+from personrec.upgrade import switch_undecided, upgrade
 from personrec_services.actors.backlog import Turn
 from personrec_services.metrics import ShardMetrics
 from personrec_services.streams.messages import Message, Outlet, Output, StoreJob, Unusable, dead_letter
@@ -74,11 +76,13 @@ class Courier:
         thorough, marks = not self._role.live, self._tagger.store.marks
         with holding(user_id):
             everything = [mark for mark in marks.of_user(user_id) if mark.revision == EVERYTHING]
-            if everything and self._role.publisher:
+            if everything and not self._publishes():
+                everything = []
+            if everything:
                 self._sent[user_id] = 0
             if not self._sent.get(user_id):
                 self._deliver(user_id, self._apply(user_id, [], partition), outlet)
-            for mark in everything * self._role.publisher:
+            for mark in everything:
                 marks.remove(mark)
             retraining = self._tagger.begin_retraining(user_id, thorough)
         if retraining:
@@ -118,6 +122,8 @@ class Courier:
         self._metrics.photos.inc(outcome.extracted)
         for review, count in outcome.reviews.items():
             self._metrics.reviews.labels(review).inc(count)
+        for reason, count in outcome.dropped.items():
+            self._metrics.dropped.labels(reason).inc(count)
         return outcome
 
     def _deliver(
@@ -128,12 +134,9 @@ class Courier:
             self._sent[user_id] = outcome.revision
 
     def _tidy(self, user_id: str, partition: int, outlet: Outlet, asked: Sequence[str]) -> None:
-        while self._role.publisher:
-            receipts = self._tagger.tidy(
-                user_id, self._sent[user_id], not self._role.live, self._noted(partition), asked
-            )
-            if receipts is not None:
-                self.send(outlet, receipts)
+        send, thorough, noted = partial(self.send, outlet), not self._role.live, self._noted(partition)
+        while self._publishes():
+            if self._tagger.tidy(user_id, self._sent[user_id], thorough, send, noted, asked):
                 return
             self._deliver(user_id, self._apply(user_id, [], partition), outlet)
 
@@ -146,10 +149,13 @@ class Courier:
 
         try:
             if job.kind == "upgrade":
-                self._tagger.upgrade(job.user_id, self._role.cue_versions, report)
+                done = upgrade(self._tagger, job.user_id, self._role.cue_versions, report)
+                self._metrics.count_upgrade(done.outcome, done.photos, done.gone)
+            elif job.kind == "switch":
+                switch_undecided(self._tagger, job.user_id, self._role.cue_versions)
             else:
                 self._sent[job.user_id] = 0
-                if not self._role.publisher:
+                if not self._publishes():
                     self._tagger.store.marks.add(job.user_id, EVERYTHING)
             self._deliver(job.user_id, self._apply(job.user_id, [], 0), outlet)
         except UnreadableStoreError as error:
@@ -157,6 +163,10 @@ class Courier:
             self.send(outlet, [dead_letter(message, error.failure)])
             return False
         return True
+
+    def _publishes(self) -> bool:
+        """A service may begin on the store while a replay runs."""
+        return self._role.publisher and (self._role.live or self._tagger.store.binding() is None)
 
     def _noted(self, partition: int) -> int | None:
         return partition if self._role.live else None

@@ -12,8 +12,8 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from personrec.errors import Failure, SetupError
-from personrec.library.extraction import Request, Result
-from personrec.library.library import WORKER_CRASH
+from personrec.library.extraction import WORKER_CRASH, Extraction, Request, Result
+from personrec.store.history import user_key
 from personrec.tuning import Tuning
 from personrec.vision.instances import CueSet
 from personrec_services.health import Health
@@ -25,11 +25,16 @@ log = logging.getLogger(__name__)
 
 _CRASHES_BEFORE_SETTING_ASIDE = 4  # The first may be a neighbour's; the others happen alone.
 _FAILED_LOADS_BEFORE_GIVING_UP = 5
+# When the photos of so many users, or so many photos, have crashed alone and none was read since, the fault
+# is ours. While there are others to try, more may fail first: one album can hold several bad files.
+_UNEXPLAINED_USERS = 3
+_UNEXPLAINED_PHOTOS = 4
+_MOST_UNEXPLAINED_PHOTOS = 8
 _BATCH_TIMEOUT_S = 600.0
 _TICK_S = 0.5
 _GROW_AFTER_S = 3.0
 _SPARE_BATCHES = 2  # Being fetched and decoded while the models work on others.
-_POISON = Failure(WORKER_CRASH, "The photo crashed its extractor repeatedly; upload it anew to try again.")
+_POISON = Failure(WORKER_CRASH, "The photo crashed its extractor repeatedly; the log says how.", True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +52,7 @@ class _Job:
     request: Request
     result: asyncio.Future[Result]
     crashes: int = 0
+    crashed_alone: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -70,6 +76,8 @@ class Pool:
         self._metrics = PoolMetrics()
         self._callers: deque[deque[_Job]] = deque()
         self._suspects: deque[_Job] = deque()
+        self._unexplained: list[tuple[str, str]] = []
+        """The user's key and the id of each photo that has crashed alone since one was last read."""
         self._workers: list[_Worker] = []
         self._tasks: set[asyncio.Task[None]] = set()
         self._failed_loads = 0
@@ -78,7 +86,8 @@ class Pool:
         self._spawn(self._resize_forever())
 
     async def read(self, requests: Sequence[Request]) -> list[Result]:
-        jobs = [_Job(request, asyncio.get_running_loop().create_future()) for request in requests]
+        loop = asyncio.get_running_loop()
+        jobs = [_Job(each, loop.create_future(), crashed_alone=each.crashed_before) for each in requests]
         if jobs:
             self._callers.appendleft(deque(jobs))
         self._dispatch()
@@ -99,6 +108,8 @@ class Pool:
         task.add_done_callback(self._tasks.discard)
 
     def _dispatch(self) -> None:
+        if self._fatal:
+            return
         if not self._workers and (self._callers or self._suspects):
             self._add_worker()
         loaded = [worker for worker in self._workers if worker.slots and not worker.isolating]
@@ -135,13 +146,10 @@ class Pool:
                 self._metrics.crashes.inc()
                 log.error("An extractor was lost", extra={"cause": str(error) or "no answer in time"})
                 self._remove(worker)
-            for job in batch:
-                job.crashes += 1
-                if job.crashes < _CRASHES_BEFORE_SETTING_ASIDE:
-                    self._suspects.append(job)
-                else:
-                    job.result.set_result(_POISON)
+            self._suspect(batch, worker.isolating)
         else:
+            if any(isinstance(result, Extraction) for result in results):
+                self._unexplained.clear()
             self._metrics.batches.observe(len(batch))
             for stage, spent_s in seconds.items():
                 self._metrics.stages.labels(stage).observe(spent_s)
@@ -150,6 +158,35 @@ class Pool:
         worker.batches -= 1
         worker.isolating, worker.active_s = False, time.monotonic()
         self._dispatch()
+
+    def _suspect(self, batch: list[_Job], alone: bool) -> None:
+        """Try these photos again, or set them aside, or stop because it is not the photos that fail."""
+        for job in batch:
+            job.crashes += 1
+            if alone and not job.crashed_alone:
+                job.crashed_alone = True
+                self._unexplained.append((user_key(job.request.user_id), job.request.photo_id[:100]))
+        if self._is_our_fault():
+            photos = ", ".join(f"{photo_id!r} of {key}" for key, photo_id in self._unexplained)
+            self._fatal = SetupError(
+                f"The extractors crash on one photo after another ({photos}), so nothing is committed past "
+                "these. The log above has the cause; mend it, or take those files away, and start again."
+            )
+            return
+        for job in batch:
+            if job.crashes < _CRASHES_BEFORE_SETTING_ASIDE:
+                self._suspects.append(job)
+            else:
+                job.result.set_result(_POISON)
+        if self._unexplained and self._callers:
+            # Somebody else's photo goes next, to show whether extractors work.
+            self._suspects.extendleft(self._next_batch(1))
+
+    def _is_our_fault(self) -> bool:
+        photos, users = len(self._unexplained), len(dict(self._unexplained))
+        if self._callers or not all(job.crashed_alone for job in self._suspects):
+            return photos >= _MOST_UNEXPLAINED_PHOTOS
+        return photos >= _UNEXPLAINED_PHOTOS or users >= _UNEXPLAINED_USERS
 
     def _add_worker(self) -> None:
         plan = self._plan

@@ -82,6 +82,7 @@ class Tenure:
             for message in turn.messages:
                 self._metrics.events.labels(message.kind).inc()
             self.backlog.finish(turn, time.monotonic() - started_s)
+            del turn, message  # An idle thread would hold the user's events past their erasure.
 
     def _take_turn(self, turn: Turn) -> bool:
         """After a bug, the messages go one by one, and one that keeps crashing is set aside."""

@@ -23,7 +23,7 @@ _RECORDS = jmespath.compile(
 _EVENT_BRIDGE = jmespath.compile(
     '[{name: "detail-type", time: time, bucket: detail.bucket.name, key: detail.object.key,'
     ' etag: detail.object.etag, version_id: detail.object."version-id", sequencer: detail.object.sequencer,'
-    ' reason: detail.reason, deletion: detail."deletion-type"}]'
+    ' deletion: detail."deletion-type"}]'
 )
 # MinIO also says ObjectCreated when only tags, retention or a legal hold have changed.
 _WRITTEN = re.compile(r"(s3:)?ObjectCreated:(Put|Post|Copy|CompleteMultipartUpload)|Object Created")
@@ -39,7 +39,6 @@ class _Change(BaseModel, frozen=True):
     etag: str | None
     version_id: str | None
     sequencer: str | None
-    reason: str | None = None
     deletion: str | None = None
 
     @property
@@ -49,13 +48,8 @@ class _Change(BaseModel, frozen=True):
         return self.time.timestamp() if self.time else 0, len(sequencer), sequencer
 
     @property
-    def removes_one_version(self) -> bool:
-        leaves_marker = "DeleteMarkerCreated" in self.name or self.deletion == "Delete Marker Created"
-        return self.version_id not in (None, "", "null") and not leaves_marker
-
-    @property
-    def is_expiry(self) -> bool:
-        return "LifecycleExpiration" in self.name or self.reason == "Lifecycle Expiration"
+    def leaves_marker(self) -> bool:
+        return "DeleteMarkerCreated" in self.name or self.deletion == "Delete Marker Created"
 
 
 class Notifications:
@@ -79,31 +73,46 @@ class Notifications:
                 first = error.errors()[0]
                 sentence = f"A record's {first['loc'][0]} is wrong: {first['msg']}."
                 failures.append(Failure("invalid_notification", sentence))
-        drafts = map(self._draft, sorted(changes, key=lambda change: change.order))
-        return [*failures, *filter(None, drafts)]
+        changes.sort(key=lambda change: change.order)
+        return [*failures, *(draft for change in changes for draft in self._drafts(change))]
 
-    def _draft(self, change: _Change) -> Draft | Failure | None:
-        key, event_type = unquote_plus(change.key), self._event_type(change)
-        if event_type is None or self._is_skipped(key):
-            return None
+    def _drafts(self, change: _Change) -> list[Draft | Failure]:
+        key, event_types = unquote_plus(change.key), self._event_types(change)
+        if not event_types or self._is_skipped(key):
+            return []
         if not (match := self._pattern.fullmatch(key)):
-            return Failure(
-                "key_mismatch", f"The key {key[:300]!r} fits neither --key-pattern nor --skip-keys."
+            return [
+                Failure("key_mismatch", f"The key {key[:300]!r} fits neither --key-pattern nor --skip-keys.")
+            ]
+        uri = f"s3://{change.bucket}/{key}"
+        version = (change.etag or "").strip('"') or change.version_id or change.sequencer
+        details: dict[str, dict[str, object]] = {
+            "photo.uploaded": {"uri": uri, "version": version},
+            "photo.version_removed": {"uri": uri},
+            "photo.trashed": {"until_upload": True},
+        }
+        return [
+            Draft(
+                event_type,
+                match.groupdict() | details.get(event_type, {}),
+                # By content, so that it is also recognised when the bucket itself sends a notification twice.
+                digest(change.bucket, key, event_type, change.order) if change.sequencer else None,
+                change.time,
             )
-        data = match.groupdict()
-        if event_type == "photo.uploaded":
-            data["uri"] = f"s3://{change.bucket}/{key}"
-            data["version"] = (change.etag or "").strip('"') or change.version_id or change.sequencer
-        # By content, so that it is also recognised when the bucket itself sends a notification twice.
-        event_id = digest(change.bucket, key, event_type, change.order) if change.sequencer else None
-        return Draft(event_type, data, event_id, change.time)
+            for event_type in event_types
+        ]
 
-    def _event_type(self, change: _Change) -> str | None:
+    def _event_types(self, change: _Change) -> list[str]:
         if _WRITTEN.fullmatch(change.name):
-            return "photo.uploaded"
-        # A lifecycle rule removes a version for good only once it is no longer the current one.
-        photo_stays = change.removes_one_version and (change.is_expiry or self._skip_version_removals)
-        return "photo.deleted" if _REMOVED.fullmatch(change.name) and not photo_stays else None
+            return ["photo.uploaded"]
+        if not _REMOVED.fullmatch(change.name):
+            return []
+        # A notification does not say what it removed, or what is left: the service asks the bucket.
+        removal = [] if self._skip_version_removals else ["photo.version_removed"]
+        if change.leaves_marker:
+            # While versioning is suspended, a marker has no id, and takes the place of a version without one.
+            return ["photo.trashed", *(removal if change.version_id in (None, "", "null") else ())]
+        return removal if change.version_id else ["photo.deleted"]
 
     def _is_skipped(self, key: str) -> bool:
         no_photo = key.endswith("/") or is_sidecar(key) or any(map(is_hidden, key.split("/")))

@@ -16,7 +16,8 @@ from personrec_services.health import Health
 from personrec_services.metrics import BridgeMetrics
 from personrec_services.settings import BridgeSettings
 from personrec_services.streams import clients
-from personrec_services.streams.topics import addressed
+from personrec_services.streams.refusals import raise_if_lasting
+from personrec_services.streams.sending import Addressed, Sender
 
 log = logging.getLogger(__name__)
 _POLL_MS = 1_000
@@ -33,6 +34,7 @@ class Relay:
     def __init__(self, settings: BridgeSettings, dialect: Dialect) -> None:
         self._settings = settings
         self._dialect = dialect
+        self._sender = Sender(settings)
         self._metrics = BridgeMetrics()
         self._stopping = False
         self._ready = False
@@ -47,12 +49,13 @@ class Relay:
         self._stopping = True
 
     def run(self) -> None:
-        """After any failure of Kafka, new clients start again from the committed offsets."""
+        """After a passing failure of Kafka, new clients start again from the committed offsets."""
         while not self._stopping:
             with ExitStack() as opened:
                 try:
                     self._follow(*self._connect(opened))
                 except KafkaError as error:
+                    raise_if_lasting(error)
                     self._ready, self._polled_s = False, time.monotonic()
                     self._metrics.faults.inc()
                     log.warning("Joining the topic afresh", extra={"cause": repr(error)})
@@ -60,6 +63,7 @@ class Relay:
 
     def _connect(self, opened: ExitStack) -> tuple[KafkaConsumer, KafkaProducer]:
         settings = self._settings
+        clients.recheck_topics(settings, settings.topics)
         producer = clients.producer(
             settings,
             linger_ms=5,
@@ -89,10 +93,8 @@ class Relay:
 
     def _pass_on(self, batches: Batches, consumer: KafkaConsumer, producer: KafkaProducer) -> None:
         translations = [translate(self._dialect, record) for batch in batches.values() for record in batch]
-        futures = [producer.send(**output) for each in translations for output in self._outputs(each)]
-        # Not flush(), which raises when the client splits a batch that is too large for the topic.
-        for future in futures:
-            future.get(_CALL_TIMEOUT_MS / 1000)
+        outputs = [output for each in translations for output in self._outputs(each)]
+        self._sender.send(producer, outputs, _CALL_TIMEOUT_MS / 1000)
         ends = {
             partition: OffsetAndMetadata(batch[-1].offset + 1, "", -1) for partition, batch in batches.items()
         }
@@ -102,14 +104,14 @@ class Relay:
             log.info("Partitions are moving, so their next owner sends the last batch again")
         self._count(translations)
 
-    def _outputs(self, translation: Translation) -> list[dict[str, Any]]:
+    def _outputs(self, translation: Translation) -> list[Addressed]:
         topic = self._settings.events_topic
         outputs = [
             {"topic": topic, "key": event.key, "value": event.value, "headers": clients.CLOUD_EVENT}
             for event in translation.events
         ]
         return (
-            [*outputs, addressed(self._settings, translation.dead_letter)]
+            [*outputs, self._sender.addressed(translation.dead_letter)]
             if translation.dead_letter
             else outputs
         )

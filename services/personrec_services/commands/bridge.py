@@ -15,10 +15,9 @@ def bridge(settings: BridgeSettings) -> None:
     from personrec_services.streams.clients import check_topics
 
     relay = Relay(settings, FieldMapping(settings.mapping) if settings.mapping else Notifications(settings))
-    topics = (settings.source_topic, settings.events_topic, settings.dead_letters_topic)
-    if len(set(topics)) < len(topics):
+    if len(set(settings.topics)) < len(settings.topics):
         raise SetupError("The source, the events and the dead letters each need a topic of their own.")
-    check_topics(settings, topics)
+    check_topics(settings, settings.topics)
 
     def stop(number: int, _: object) -> None:
         relay.stop()

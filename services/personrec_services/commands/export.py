@@ -9,7 +9,7 @@ from personrec.errors import SetupError
 from personrec.library.library import Library, Policy
 from personrec.sidecars import write_sidecars
 from personrec.store.export import export_user
-from personrec.store.store import Store
+from personrec.store.store import Store, unknown_user
 from personrec_services.settings import ReadingSettings
 
 
@@ -31,7 +31,7 @@ def export(
     store.existing_choices()
     library = Library(user, store.history(user).load(), Policy(tuning=store.tuning))
     if not library.state.revision:
-        raise SetupError(f"The store has no user {user!r}; `personrec inspect` lists them.")
+        raise unknown_user(user)
     if out:
         export_user(library, out, with_cues=with_cues)
         typer.echo(f"Exported {len(library.state.uploads)} photos to {out}.")

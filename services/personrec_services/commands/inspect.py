@@ -10,7 +10,7 @@ from personrec.contract.records import PhotoPeople
 from personrec.library.library import Library, Policy
 from personrec.store.commit_file import UnreadableStoreError
 from personrec.store.history import History, user_key
-from personrec.store.store import Store
+from personrec.store.store import Store, unknown_user
 from personrec_services.settings import StoreSettings
 
 
@@ -27,6 +27,8 @@ def inspect(
         users = report["users"] = [_describe(store, key, brief=True) for key in store.user_keys()]
     else:
         users = [_describe(store, user_key(user), brief=False)]
+        if users[0].get("revision") == 0:
+            raise unknown_user(user)
         report |= users[0] | {"user_id": user, "marks": len(store.marks.of_user(user))}
     typer.echo(json.dumps(report, indent=2))
     raise typer.Exit(any(each["health"] != "ok" for each in users))
@@ -62,6 +64,11 @@ def _describe(store: Store, key: str, brief: bool) -> dict[str, Any]:
         },
         "groups": len({person.group_id for person in everybody} - {None}),
         "facts": sum(map(len, state.facts.values())),
+        "facts_on_unknown_instances": sum(
+            fact.instance_id not in (None, *sighting.header.instance_ids, *sighting.header.dormant_ids)
+            for photo_id, sighting in state.cues.items()
+            for fact in state.facts.get(photo_id, ())
+        ),
         "photos_awaited": len({*state.facts} - {*state.uploads}),
         "consent": user.consent,
         "cue_versions": user.cue_versions,

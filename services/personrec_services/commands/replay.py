@@ -1,6 +1,7 @@
 """`replay`: a bounded run over past events."""
 
 from collections import Counter
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +11,8 @@ import typer
 from personrec.errors import SetupError
 from personrec.photos.redact import redact
 from personrec.store.store import Store
+from personrec_services.actors.bounded_run import Summary, run_bounded
+from personrec_services.actors.upgrade_run import run_upgrade
 from personrec_services.cluster import ray_session
 from personrec_services.opening import open_store, remember_models
 from personrec_services.settings import ReplaySettings
@@ -33,16 +36,22 @@ def replay(settings: ReplaySettings, source: Annotated[str, typer.Argument(help=
         return
     outlet = FileOutlet(settings.out, settings.dead_letters)
     outlet.check()
-    cues = open_store(settings)
-    store = Store(settings.store)
-    served = store.existing_choices().served
+    store, upgrades = Store(settings.store), source == "store" and not settings.emit
+    store.check()
+    is_new = store.choices() is None
+    cues = open_store(settings, may_change_models=source == "store")
+    if is_new:
+        typer.echo(f"Made a new store at {redact(settings.store)}.", err=True)
     with ray_session(settings.ray_address):
-        from personrec_services.actors.bounded_run import run_bounded
         from personrec_services.actors.pipeline import Pipeline
 
-        pipeline = Pipeline(settings, cues, live=False, publisher=not served)
-        summary = run_bounded(pipeline, messages, outlet, "Replaying", settings.user, settings.rate)
-    if source == "store" and not (settings.emit or settings.user):
+        pipeline = Pipeline(settings, cues, live=False, publisher=not store.is_served())
+
+        def run(source: Source, title: str) -> Summary:
+            return run_bounded(pipeline, source, outlet, title, settings.user, settings.rate)
+
+        summary = run_upgrade(run, settings.store, settings.user) if upgrades else run(messages, "Replaying")
+    if upgrades and not settings.user:
         remember_models(settings, cues)
     typer.echo(f"{summary.events} events, {summary.photos} photos extracted, {summary.records} records.")
     if summary.dead_letters:
@@ -50,7 +59,13 @@ def replay(settings: ReplaySettings, source: Annotated[str, typer.Argument(help=
             f"in {settings.dead_letters}" if settings.dead_letters else "not kept; add --dead-letters FILE"
         )
         typer.echo(f"Dead letters ({where}): {_listed(Counter(summary.dead_letters))}.")
-    if served:
+    if summary.dropped:
+        typer.echo(f"Dropped: {_listed(Counter(summary.dropped))}.")
+    if "before_erasure" in summary.dropped:
+        typer.echo(
+            "To index a user who has opted in again, list their photos, and add --user and --listed-at."
+        )
+    if store.is_served():
         typer.echo("The service publishes these changes, and finishes any deletions, when it next runs.")
 
 
@@ -58,6 +73,8 @@ def _open(settings: ReplaySettings, source: str) -> Source:
     ranged = (settings.since, settings.until, settings.from_offset, settings.to_offset, settings.partition)
     if settings.emit and source != "store":
         raise SetupError("--emit sends the store's records again, so it needs the source 'store'.")
+    if settings.listed_at:
+        _check_listed_at(settings, settings.listed_at, source)
     if source.startswith("kafka:"):
         from personrec_services.streams.ranges import find_ranges, read_ranges
 
@@ -74,10 +91,21 @@ def _open(settings: ReplaySettings, source: str) -> Source:
     if path.is_file():
         if path in (settings.out, settings.dead_letters):
             raise SetupError(f"{source} cannot be both the source and an output; name another file.")
-        return partial(read_file, path)
+        return partial(read_file, path, settings.listed_at)
     if path.is_dir() or source.startswith("s3://"):
-        return partial(read_prefix, str(path) if path.is_dir() else source, settings.owner)
+        return partial(
+            read_prefix, str(path) if path.is_dir() else source, settings.owner, settings.listed_at
+        )
     raise SetupError(f"There is no file or folder {redact(source)}. The source is one of: {_SOURCES}")
+
+
+def _check_listed_at(settings: ReplaySettings, listed_at: datetime, source: str) -> None:
+    if source == "store" or source.startswith("kafka:"):
+        raise SetupError("--listed-at needs a manifest, a folder or an s3:// prefix as the source.")
+    if not settings.user:
+        raise SetupError("--listed-at brings back erased users' photos, so say whose with --user.")
+    if listed_at > datetime.now(UTC):
+        raise SetupError("--listed-at is in the future; give its offset, or the time in UTC.")
 
 
 def _describe(source: Source, share: Share) -> None:

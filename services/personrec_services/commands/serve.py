@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import typer
+
 from personrec.errors import SetupError
 from personrec.store.store import Choices, Store
 from personrec_services.cluster import ray_session
@@ -12,26 +14,28 @@ from personrec_services.settings import ServeSettings
 
 def serve(settings: ServeSettings) -> None:
     """Consume upload and feedback events from Kafka, and publish who is in each photo."""
+    from personrec_services.streams.binding import bind, check_binding, rebind
     from personrec_services.streams.clients import check_topics
+    from personrec_services.streams.sending import Sender
     from personrec_services.streams.topics import TopicStream
 
     store = Store(settings.store)
-    store.check()
     if not (settings.consent or (store.choices() or Choices()).consent):
         raise SetupError(
             "Set --consent: 'required' fetches nothing of a user's before user.opted_in; "
             "'assumed' is for platforms that have consent already."
         )
-    topics = (
-        settings.events_topic,
-        settings.suggestions_topic,
-        settings.receipts_topic,
-        settings.dead_letters_topic,
-    )
-    if len(set(topics)) < len(topics):
+    if len(set(settings.topics)) < len(settings.topics):
         raise SetupError("The events, suggestions, receipts and dead letters each need a topic of their own.")
-    check_topics(settings, topics)
+    check_topics(settings, settings.topics)
+    if settings.rebind:
+        store.check()
+        rebind(settings, store)
+        typer.echo(f"The store now belongs to the group {settings.group!r}; start serve without --rebind.")
+        return
+    check_binding(settings, store)
     cues = open_store(settings, may_relax_consent=True)
+    store_id = bind(settings, store)
     store.begin_serving()
     pipeline = None
     with (
@@ -41,4 +45,4 @@ def serve(settings: ServeSettings) -> None:
         from personrec_services.actors.pipeline import Pipeline
 
         pipeline = Pipeline(settings, cues, live=True, publisher=True)
-        pipeline.run([partial(TopicStream, settings)] * settings.shards)
+        pipeline.run([partial(TopicStream, settings, Sender(settings), store_id)] * settings.shards)

@@ -19,6 +19,8 @@ from personrec.store.store import Store
 from personrec.tuning import tuned_versions
 from personrec.vision.instances import CueSet
 from personrec.vision.specs import FacesRefusedError
+from personrec_services.actors.bounded_run import Summary, run_bounded
+from personrec_services.actors.upgrade_run import run_upgrade
 from personrec_services.cluster import ray_session
 from personrec_services.folders.changes import example_tags, photo_events, scan, scan_examples
 from personrec_services.folders.report import printable, report
@@ -26,7 +28,7 @@ from personrec_services.folders.sample import make_sample
 from personrec_services.opening import fetch_models, open_store, remember_models, run_tuning
 from personrec_services.settings import PipelineSettings, TagSettings
 from personrec_services.streams.bounded import FileOutlet, Source
-from personrec_services.streams.listings import read_events, read_users
+from personrec_services.streams.listings import read_events
 
 _MADE_UP = (
     "This is a made-up album: public-domain portraits pasted onto backgrounds, with invented capture times.\n"
@@ -99,7 +101,7 @@ def _catch_up(
     outlet: FileOutlet,
     stack: ExitStack,
 ) -> Library:
-    cues, store = open_store(settings), Store(settings.store)
+    cues, store = open_store(settings, may_change_models=True), Store(settings.store)
     files = scan(folder, leave_out=known if known != folder else None)
     if not files:
         raise SetupError(f"There are no photos in {folder}.")
@@ -114,34 +116,35 @@ def _catch_up(
         run(partial(read_events, events), title)
         return load()
 
-    library = load()
-    if library.state.user.cue_versions not in ({}, tuned_versions(cues, run_tuning(settings))):
-        run(partial(read_users, settings.store, "upgrade", [user_id]), "Changing models")
-        library = load()
-    remember_models(settings, cues)
+    library, is_new = load(), False
     if examples and (events := photo_events(library, examples, examples=True)):
-        library = apply(events, "Examples")
+        library, is_new = apply(events, "Examples"), True
     tags, problems = example_tags(library)
     for problem in problems:
         typer.echo(printable(problem), err=True)
     if (events := tags + photo_events(library, files, examples=False)) or store.marks.of_user(user_id):
-        return apply(events, "Photos")
-    typer.echo("Nothing is new since the last run.", err=True)
+        library, is_new = apply(events, "Photos"), True
+    # Only now does the store know which photos have moved or gone.
+    if library.state.user.cue_versions not in ({}, tuned_versions(cues, run_tuning(settings))):
+        run_upgrade(run, settings.store, [user_id])
+        library, is_new = load(), True
+    remember_models(settings, cues)
+    if not is_new:
+        typer.echo("Nothing is new since the last run.", err=True)
     return library
 
 
 def _runner(
     settings: PipelineSettings, cues: CueSet, outlet: FileOutlet, stack: ExitStack
-) -> Callable[[Source, str], object]:
+) -> Callable[[Source, str], Summary]:
     """Ray starts with the first piece of work, if there is any."""
 
     @cache
     def start() -> Any:
         stack.enter_context(ray_session(None))
-        from personrec_services.actors.bounded_run import run_bounded
         from personrec_services.actors.pipeline import Pipeline
 
-        served = Store(settings.store).existing_choices().served
+        served = Store(settings.store).is_served()
         return partial(run_bounded, Pipeline(settings, cues, live=False, publisher=not served))
 
     return lambda source, title: start()(source, outlet, title)

@@ -61,10 +61,10 @@ def photo_events(library: Library, files: Mapping[str, File], examples: bool) ->
             or (failure and failure.retryable)
         ):
             say("photo.uploaded", photo_id, uri=file.uri, version=file.version)
-        if is_trashed(state.facts.get(photo_id, ())):
+        if is_trashed(state, photo_id):
             say("photo.restored", photo_id)
     for photo_id in sorted(state.uploads.keys() - files.keys()):
-        if photo_id.startswith(EXAMPLE) == examples and not is_trashed(state.facts.get(photo_id, ())):
+        if photo_id.startswith(EXAMPLE) == examples and not is_trashed(state, photo_id):
             say("photo.deleted" if examples else "photo.trashed", photo_id)
     return events
 

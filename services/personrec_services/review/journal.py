@@ -7,7 +7,7 @@ from typing import Any
 
 from personrec.contract.events import Event, NamedTarget, PersonMerged
 from personrec.errors import InputError
-from personrec.library.effects import time_of
+from personrec.library.clocks import time_of
 from personrec_services.review.actions import Step, inverse, targets
 from personrec_services.review.overview import Overview
 from personrec_services.review.views import list_id

@@ -24,6 +24,8 @@ from personrec_services.settings import KafkaSettings
 
 CLOUD_EVENT = [("content-type", b"application/cloudevents+json")]
 _CHECK_TIMEOUT_MS = 10_000
+# Before compression. A record of a crowd with the longest names allowed is over the default of 1 MiB.
+_MAX_SENT_BYTES = 8 * 2**20
 _LAST_TIMESTAMP_MS = 253_402_300_799_000
 
 
@@ -71,7 +73,9 @@ def group_consumer(settings: KafkaSettings, group: str, session_timeout_s: float
 
 def producer(settings: KafkaSettings, **options: Any) -> KafkaProducer:
     codec = None if settings.compression == "none" else settings.compression
-    return KafkaProducer(**_connection(settings), compression_type=codec, **options)
+    return KafkaProducer(
+        **_connection(settings), compression_type=codec, max_request_size=_MAX_SENT_BYTES, **options
+    )
 
 
 def _greet(settings: KafkaSettings) -> None:
@@ -129,11 +133,19 @@ def abandon(producer: KafkaProducer) -> None:
 def check_topics(settings: KafkaSettings, topics: Iterable[str]) -> dict[str, int]:
     """Each topic's number of partitions, or an error that says what to fix."""
     try:
-        _greet(settings)
-        with closing(consumer(settings, bootstrap_timeout_ms=_CHECK_TIMEOUT_MS)) as client:
-            counts = {topic: len(client.partitions_for_topic(topic) or ()) for topic in topics}
+        return recheck_topics(settings, topics)
     except (KafkaError, OSError, ValueError) as error:
         raise SetupError(f"Cannot use Kafka at {settings.brokers}: {_advice(settings, error)}.") from None
+
+
+def recheck_topics(settings: KafkaSettings, topics: Iterable[str]) -> dict[str, int]:
+    """The same once running, when an outage is to be waited out, and so stays a KafkaError.
+
+    The clients would wait for ever on a topic or a login that has been taken away.
+    """
+    _greet(settings)
+    with closing(consumer(settings, bootstrap_timeout_ms=_CHECK_TIMEOUT_MS)) as client:
+        counts = {topic: len(client.partitions_for_topic(topic) or ()) for topic in topics}
     if missing := [topic for topic, count in counts.items() if not count]:
         raise SetupError(
             f"Kafka has no topic {', '.join(missing)} that we may use; create it, or grant access."

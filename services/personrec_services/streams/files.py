@@ -5,6 +5,7 @@ import csv
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +30,8 @@ def upload_event(row: Mapping[str, Any]) -> Event:
     return check_event({**envelope, "time": cells.pop("time", None), "data": cells})
 
 
-def past_event(raw: bytes) -> Event:
-    """An event, the event in a dead letter, or a manifest's row."""
+def past_event(raw: bytes, listed_at: datetime | None = None) -> Event:
+    """An event, the event in a dead letter, or a manifest's row. `listed_at` replaces a row's time."""
     document = read_json(raw)
     if isinstance(document, dict) and "type" not in document:
         if isinstance(document.get("message"), str) and "reason" in document:
@@ -38,17 +39,19 @@ def past_event(raw: bytes) -> Event:
                 raise InputError("invalid_event", "The dead letter holds no event; replay the store again.")
             return check_event(read_json(document["message"].encode(errors="replace")))
         if "uri" in document:
-            return upload_event(document)
+            return upload_event(document | {"time": listed_at} if listed_at else document)
     return check_event(document)
 
 
-def read_file(path: Path) -> Iterator[Message]:
+def read_file(path: Path, listed_at: datetime | None = None) -> Iterator[Message]:
     reader = {".csv": _csv_rows, ".tsv": _csv_rows, ".parquet": _parquet_rows}.get(
         path.suffix.lower(), _lines
     )
     try:
         for number, raw in reader(path):
-            yield parsed(Position(origin=path.name, offset=number), raw, past_event)
+            yield parsed(
+                Position(origin=path.name, offset=number), raw, partial(past_event, listed_at=listed_at)
+            )
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror or error}.") from None
     except (pa.ArrowException, csv.Error) as error:

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal
+from datetime import datetime
+from functools import partial
 
 from personrec.contract.events import Event
 from personrec.contract.records import Position
@@ -13,12 +14,13 @@ from personrec.store.commit_file import UnreadableStoreError
 from personrec.store.history import History, user_key
 from personrec.store.store import Store
 from personrec_services.streams.files import past_event
-from personrec_services.streams.messages import Message, StoreJob, Unusable, parsed
+from personrec_services.streams.messages import JobKind, Message, StoreJob, Unusable, parsed
 
 
-def read_prefix(prefix: str, owner: str | None) -> Iterator[Message]:
+def read_prefix(prefix: str, owner: str | None, listed_at: datetime | None = None) -> Iterator[Message]:
     """A photo's id is its path. Without an owner, the first folder is the user's id instead."""
     photos = (listed for listed in PhotoSource(()).list(prefix) if is_photo_name(listed.name))
+    parse = partial(past_event, listed_at=listed_at)
     try:
         for number, listed in enumerate(photos, start=1):
             user_id, _, photo_id = (owner, "", listed.name) if owner else listed.name.partition("/")
@@ -29,12 +31,12 @@ def read_prefix(prefix: str, owner: str | None) -> Iterator[Message]:
             row = json.dumps(
                 {"user_id": user_id, "photo_id": photo_id, "uri": listed.uri, "version": listed.etag}
             )
-            yield parsed(Position(origin=redact(prefix), offset=number), row.encode(), past_event)
+            yield parsed(Position(origin=redact(prefix), offset=number), row.encode(), parse)
     except InputError as error:
         raise SetupError(f"{error} Run again to go on.") from None
 
 
-def read_users(location: str, kind: Literal["upgrade", "emit"], users: Sequence[str]) -> Iterator[Message]:
+def read_users(location: str, kind: JobKind, users: Sequence[str]) -> Iterator[Message]:
     store = Store(location)
     for number, key in enumerate(map(user_key, users) if users else store.user_keys(), start=1):
         position = Position(origin=f"users/{key}", offset=number)

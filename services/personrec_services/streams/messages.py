@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from personrec.contract.events import Event, PhotoUploaded
+from personrec.contract.events import Event, PhotoUploaded, VersionRemoved
 from personrec.contract.records import DeadLetter, Position, Receipt, Record
 from personrec.errors import Failure, InputError
 from personrec.photos.redact import redact
@@ -18,6 +18,7 @@ _SECRET_FIELD = re.compile(
 )
 
 Output = Record | Receipt | DeadLetter
+JobKind = Literal["upgrade", "switch", "emit"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +26,7 @@ class StoreJob:
     """Work on a stored user that no event asks for."""
 
     user_id: str
-    kind: Literal["upgrade", "emit"]
+    kind: JobKind
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +74,7 @@ def dead_letter(message: Message, failure: Failure) -> DeadLetter:
         case _:
             # Ids stay as they are, so that the letter can be replayed.
             hidden: dict[str, object] = {"source": redact(content.source)}
-            if isinstance(content, PhotoUploaded):
+            if isinstance(content, PhotoUploaded | VersionRemoved):
                 hidden["data"] = content.data.model_copy(update={"uri": redact(content.data.uri)})
             text = content.model_copy(update=hidden).model_dump_json(exclude_none=True)
     return DeadLetter(

@@ -13,10 +13,14 @@ from kafka.errors import KafkaError
 from kafka.partitioner import murmur2
 
 from personrec.contract.parsing import parse_event
-from personrec.contract.records import DeadLetter, PhotoGone, Position, Receipt, RecordEvent, record_key
-from personrec_services.settings import ServeSettings, TopicSettings
+from personrec.contract.records import Position
+from personrec.errors import SetupError
+from personrec_services.settings import ServeSettings
 from personrec_services.streams import clients
+from personrec_services.streams.binding import check_offsets
 from personrec_services.streams.messages import Message, Output, StreamError, parsed
+from personrec_services.streams.refusals import raise_if_lasting
+from personrec_services.streams.sending import Addressed, Sender
 
 log = logging.getLogger(__name__)
 _POLL_MS = 100
@@ -30,38 +34,21 @@ def _stream_errors() -> Iterator[None]:
     try:
         yield
     except KafkaError as error:
+        raise_if_lasting(error)
         raise StreamError(repr(error)) from error
 
 
 def message_of(record: Any) -> Message:
     position = Position(origin=record.topic, partition=record.partition, offset=record.offset)
-    parse = partial(parse_event, headers=clients.headers_of(record), fallback_time=clients.time_of(record))
+    parse = partial(parse_event, headers=clients.headers_of(record), published=clients.time_of(record))
     return parsed(position, record.value or b"", parse)
-
-
-def addressed(settings: TopicSettings, output: Output) -> dict[str, Any]:
-    """The arguments of `KafkaProducer.send`."""
-    if isinstance(output, DeadLetter):
-        return {"topic": settings.dead_letters_topic, "value": output.model_dump_json().encode()}
-    if isinstance(output, Receipt):
-        key, value = output.data.user_id.encode(), output.model_dump_json().encode()
-        return {"topic": settings.receipts_topic, "key": key, "value": value, "headers": clients.CLOUD_EVENT}
-    where = {"topic": settings.suggestions_topic, "key": record_key(output)}
-    revision = ("revision", str(output.revision).encode())
-    if isinstance(output, PhotoGone):
-        return {**where, "value": None, "headers": [revision]}
-    return {
-        **where,
-        "value": RecordEvent(data=output).model_dump_json().encode(),
-        "headers": [*clients.CLOUD_EVENT, revision],
-    }
 
 
 class TopicOutlet:
     """Its producer is named after the partition, so opening it fences the partition's former owner."""
 
-    def __init__(self, settings: ServeSettings, partition: int) -> None:
-        self._settings = settings
+    def __init__(self, settings: ServeSettings, sender: Sender, partition: int) -> None:
+        self._sender = sender
         name = f"{settings.group}-{settings.events_topic}-{partition}"
         self._producer = clients.producer(settings, transactional_id=name, linger_ms=2, batch_size=2**17)
         try:
@@ -69,10 +56,11 @@ class TopicOutlet:
         except KafkaError:
             clients.abandon(self._producer)  # Left alive, it would go on trying, and fence a later owner.
             raise
-        self._waiting: list[dict[str, Any]] = []
+        self._waiting: list[Addressed] = []
         self._waiting_lock, self._sending_lock = threading.Lock(), threading.Lock()
         self._closed = False
         self._failed = False
+        self._refusal: SetupError | None = None
         self._sending_since_s: float | None = None
 
     @property
@@ -83,29 +71,30 @@ class TopicOutlet:
 
     def send(self, outputs: Sequence[Output]) -> None:
         """Callers that wait together share one transaction."""
-        records = [addressed(self._settings, output) for output in outputs]
+        records = [self._sender.addressed(output) for output in outputs]
         with self._waiting_lock:
             self._waiting += records
         with self._sending_lock:
             if self._closed or self._failed:
-                raise StreamError("The partition's producer is closed.")
+                raise self._refusal or StreamError("The partition's producer is closed.")
             with self._waiting_lock:
                 batch, self._waiting = self._waiting, []
             # Should this fail, the callers whose records it took must fail too.
             self._failed, self._sending_since_s = True, time.monotonic()
             try:
                 self._transact(batch)
+            except SetupError as error:
+                self._refusal = error
+                raise
             except Exception as error:  # A producer closed meanwhile raises more than KafkaError.
+                raise_if_lasting(error)
                 raise StreamError(repr(error)) from error
             self._failed, self._sending_since_s = False, None
 
-    def _transact(self, batch: Sequence[dict[str, Any]]) -> None:
+    def _transact(self, batch: Sequence[Addressed]) -> None:
         if batch:
             self._producer.begin_transaction()
-            futures = [self._producer.send(**record) for record in batch]
-            # Not flush(), which raises when the client splits a batch that is too large for the topic.
-            for future in futures:
-                future.get()
+            self._sender.send(self._producer, batch)
             self._producer.commit_transaction()
 
     def close(self) -> None:
@@ -134,12 +123,16 @@ class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
 class TopicStream:
     exhausted = False
 
-    def __init__(self, settings: ServeSettings) -> None:
+    def __init__(self, settings: ServeSettings, sender: Sender, store_id: str) -> None:
         self._settings = settings
+        self._sender = sender
+        self._store_id = store_id
         self._rebalances = _Rebalances()
         self.outlets: dict[int, TopicOutlet] = {}
         self._finished: dict[int, int] = {}
+        self._handed_out: dict[int, int] = {}
         with _stream_errors():
+            clients.recheck_topics(settings, settings.topics)
             self._consumer = clients.group_consumer(settings, settings.group, settings.session_timeout_s)
             self._consumer.subscribe([settings.events_topic], listener=self._rebalances)
 
@@ -157,41 +150,53 @@ class TopicStream:
             if self._rebalances.happened.is_set():
                 self._take_over()
                 return []
+        self._handed_out |= {key.partition: batch[-1].offset + 1 for key, batch in batches.items() if batch}
         return [message_of(record) for batch in batches.values() for record in batch]
 
     def _take_over(self) -> None:
         """Start every partition afresh. One that we keep has kept its position, ahead of unfinished work."""
         self._rebalances.happened.clear()
         self._close_outlets()
+        self._handed_out.clear()
         assigned = sorted(self._consumer.assignment())
         for partition in assigned:
-            committed = self._consumer.committed(partition, timeout_ms=_CALL_TIMEOUT_MS) or 0
+            committed = self._consumer.committed(partition, metadata=True, timeout_ms=_CALL_TIMEOUT_MS)
+            check_offsets(self._settings, self._store_id, [committed.metadata] if committed else [])
             offset = self._finished[partition.partition] = max(
-                committed, self._finished.get(partition.partition, 0)
+                committed.offset if committed else 0, self._finished.get(partition.partition, 0)
             )
             if offset:
                 self._consumer.seek(partition, offset)
             else:
                 self._consumer.seek_to_beginning(partition)
         for partition in assigned:
-            self.outlets[partition.partition] = TopicOutlet(self._settings, partition.partition)
+            self.outlets[partition.partition] = TopicOutlet(self._settings, self._sender, partition.partition)
         log.info("Partitions assigned", extra={"partitions": list(self.outlets)})
 
     def commit(self, offsets: Mapping[int, int]) -> None:
-        moved = {
-            number: offset for number, offset in offsets.items() if offset > self._finished.get(number, 0)
-        }
-        if not moved or self._rebalances.joining:
+        if self._rebalances.joining:
             return
         try:
+            reached = {number: self._reached(number, offsets.get(number, 0)) for number in self.outlets}
+            moved = {number: offset for number, offset in reached.items() if offset > self._finished[number]}
             marks = {
-                self._partition(number): OffsetAndMetadata(offset, "", -1) for number, offset in moved.items()
+                self._partition(number): OffsetAndMetadata(offset, self._store_id, -1)
+                for number, offset in moved.items()
             }
-            self._consumer.commit(marks, timeout_ms=_CALL_TIMEOUT_MS)
+            if marks:
+                self._consumer.commit(marks, timeout_ms=_CALL_TIMEOUT_MS)
         except KafkaError as error:  # The next commit covers these too; at worst they are delivered again.
+            raise_if_lasting(error)
             log.warning("Offsets were not committed", extra={"cause": repr(error)})
         else:
             self._finished |= moved
+
+    def _reached(self, number: int, finished: int) -> int:
+        """Once every message is finished, that includes what no poll returns: a transaction's marker, and
+        the messages of one that was aborted."""
+        if finished < self._handed_out.get(number, 0):
+            return finished
+        return int(self._consumer.position(self._partition(number), timeout_ms=0) or finished)
 
     def lag(self) -> Mapping[int, int]:
         owned = self._consumer.assignment()

@@ -1,0 +1,43 @@
+"""The service's shard on a real broker, but in this process and with made-up photos."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from personrec.recognition.recogniser import retrain
+from personrec.store.store import Choices, Store
+from personrec_services.actors.courier import Role
+from personrec_services.actors.shard import Shard
+from personrec_services.settings import ServeSettings
+from personrec_services.streams.binding import bind
+from personrec_services.streams.sending import Sender
+from personrec_services.streams.topics import TopicStream
+from tests.library.world import ALL_CUES, Camera
+from tests.services.harness import eventually
+
+
+def serve_settings(topics, store, **options):
+    return ServeSettings(**{**topics.options, "group": topics.group, "store": str(store), **options})
+
+
+class LiveShard:
+    def __init__(self, topics, folder, **options):
+        settings, store = serve_settings(topics, folder, **options), Store(str(folder))
+        store.remember(Choices(consent="assumed", served=True))
+        self._shard = Shard(settings, Role(True, True, ALL_CUES), Camera(), retrain)
+        stream = partial(TopicStream, settings, Sender(settings), bind(settings, store))
+        self._thread = ThreadPoolExecutor(1)
+        self.run = self._thread.submit(self._shard.run, stream)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._shard.stop()
+        self._thread.shutdown()
+
+    def eventually(self, condition):
+        return eventually(lambda: self.run.result() if self.run.done() else condition(), 90)
+
+    def lags(self):
+        [lag] = (each for each in self._shard.health().metrics if each.name == "personrec_lag_events")
+        return [sample.value for sample in lag.samples]
