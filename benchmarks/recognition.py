@@ -9,18 +9,20 @@ from itertools import count, islice
 import numpy as np
 
 from personrec.recognition.answers import Feedback, Subject
+from personrec.recognition.calibration import committed
 from personrec.recognition.classifier import fit_classifier
 from personrec.recognition.faces import unit
 from personrec.recognition.recogniser import Recogniser, retrain
 from personrec.recognition.retraining import one_thread, whole_gallery
+from personrec.vision.appearance_cues import dimensions
 from personrec.vision.instances import TRAITS, Instances
 
-DIMENSIONS = {"face": 128, "head": 410, "upper": 410, "body": 1230, "scene": 205}
+DIMENSIONS = {"face": 128, **dimensions()}
 PEOPLE, TAGS, INSTANCES = 581, 6_443, 100_000
 PER_PHOTO, PHOTOS_PER_OCCASION, GUESTS = 3, 100, 15
 FACE_SHOWS, STRANGERS = 0.7, 0.2
-ALIKE = {"face": 0.65, "head": 0.5, "upper": 0.7, "body": 0.65, "scene": 0.0}
-TRAIT_VALUES = {"face_score": 0.9, "face_px": 100, "face_yaw": 0.2, "face_sharpness": 0.8, "body_shown": 1}
+ALIKE = {"face": 0.65, "head": 0.5, "upper": 0.7, "body": 0.65, "scene": 0.0, "surroundings": 0.0}
+TRAIT_VALUES = {"face_score": 0.9, "face_px": 100, "face_yaw": 0.2, "face_sharpness": 0.8, "face_norm": 12}
 
 
 def photos(tagged_share: float) -> Iterator[tuple[str, Subject, list[str | None]]]:
@@ -87,7 +89,7 @@ def refit() -> None:
         for number, face in enumerate(faces)
     }
     with one_thread(), timed(f"Refit, {PEOPLE} people and {TAGS} tags, with indexing"):
-        fit_classifier(whole_gallery(subjects, DIMENSIONS, ()))
+        fit_classifier(whole_gallery(subjects, DIMENSIONS, committed()))
 
 
 def large_library() -> None:

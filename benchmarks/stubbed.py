@@ -5,10 +5,11 @@ import zlib
 import numpy as np
 
 from personrec.library.extraction import Extraction
+from personrec.vision.appearance_cues import dimensions
 from personrec.vision.instances import TRAITS, Instances
 from personrec.vision.specs import cue_versions
 
-WIDTHS = {"face": 128, "head": 410, "upper": 410, "body": 1230, "scene": 205}
+WIDTHS = {"face": 128, **dimensions()}
 BOXES = np.array([[[0.2, 0.1, 0.6, 0.9], [0.3, 0.1, 0.5, 0.3], [0.33, 0.15, 0.47, 0.3]]], dtype=np.float32)
 SEEN = {
     "face_score": 0.93,

@@ -13,7 +13,7 @@ from personrec.errors import Failure, InputError, PassingError
 from personrec.library.extraction import Extraction, Read, Request, Result
 from personrec.library.versions import ListVersions
 from personrec.photos.decode import decode
-from personrec.photos.photo import NamedRegion, Photo
+from personrec.photos.photo import NamedRegion, Photo, capture_time
 from personrec.photos.source import PhotoSource
 from personrec.tuning import Tuning, project, tuned_versions
 from personrec.vision.extractor import Extractor
@@ -63,10 +63,16 @@ class PhotoReader:
             if isinstance(photo, Failure):
                 results.append(photo)
                 continue
-            taken_at_s = photo.taken_at.timestamp() if photo.taken_at else None
             instances, regions = project(next(found), self._projections), self._regions(photo)
             results.append(
-                Extraction(instances, self._cue_versions, photo.width, photo.height, taken_at_s, regions)
+                Extraction(
+                    instances,
+                    self._cue_versions,
+                    photo.width,
+                    photo.height,
+                    *capture_time(photo.taken_at),
+                    regions,
+                )
             )
         return results, dict(seconds)
 

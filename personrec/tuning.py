@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 
 from personrec.errors import SetupError
-from personrec.recognition.calibration import Calibration
+from personrec.recognition.calibration import Calibration, committed
 from personrec.recognition.faces import unit
 from personrec.vision.instances import CueSet, Floats, Instances, to_int8
 from personrec.vision.specs import cue_versions
 
-FORMAT = 1
+FORMAT = 2
 _MARK = "+tuning-"
 _MANIFEST = "manifest"
 
@@ -52,12 +52,16 @@ class Tuning:
     """The cues that it was trained on, and the only ones that it may be applied to."""
     calibration: Calibration
     projections: Mapping[str, Projection] = field(default_factory=dict)
+    stored: bytes | None = field(default=None, repr=False)
+    """The file that it was migrated from, whose digest stays its id."""
 
     @cached_property
     def id(self) -> str:
         return hashlib.sha256(self.to_bytes()).hexdigest()[:16]
 
     def to_bytes(self) -> bytes:
+        if self.stored:
+            return self.stored
         manifest = {"format": FORMAT, "cues": self.base_versions, "calibration": asdict(self.calibration)}
         tensors = {
             f"{name}.{part}": np.ascontiguousarray(values, dtype=np.float32)
@@ -78,6 +82,9 @@ class Tuning:
                 name: Projection(*(tensors[f"{name}.{part}"] for part in Projection._fields))
                 for name in {key.partition(".")[0] for key in tensors}
             }
+            if version == 1:  # Its calibration weighs evidence that is no longer gathered.
+                calibration = replace(committed(), mean_face=manifest["calibration"]["mean_face"])
+                return cls(manifest["cues"], calibration, projections, content)
             return cls(manifest["cues"], Calibration(**manifest["calibration"]), projections)
         except (SafetensorError, KeyError, TypeError, ValueError):
             raise SetupError(f"{where} is damaged, or is not a file that `train` wrote.") from None

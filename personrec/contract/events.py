@@ -42,7 +42,7 @@ Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_CHARS), _Digits]
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARS), _Digits]
 OptionalId = Annotated[Id | None, BeforeValidator(_blank_is_absent)]
 Box = Annotated[tuple[float, float, float, float], AfterValidator(_inside_photo)]
-CaptureTime = Annotated[datetime, AfterValidator(_utc_unless_said)]
+Instant = Annotated[datetime, AfterValidator(_utc_unless_said)]
 
 
 class _Frozen(BaseModel):
@@ -59,7 +59,7 @@ class OfPhoto(OfUser):
 
 class UploadData(OfPhoto):
     uri: str = Field(min_length=1, description="A path, file://, s3:// or https:// under a photo root.")
-    taken_at: Annotated[CaptureTime | None, BeforeValidator(_blank_is_absent)] = None
+    taken_at: Annotated[datetime | None, BeforeValidator(_blank_is_absent)] = None
     album_id: OptionalId = None
     version: OptionalId = Field(None, description="Changes when the pixels do.")
 

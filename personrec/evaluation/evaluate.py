@@ -93,7 +93,7 @@ def evaluate_pairs(listed: PairList, extracted: Extracted, tuning: Tuning | None
         first, second = unit(vectors)[ends]
         present = first.any(axis=1) & second.any(axis=1)
         scores["face_only" if name == "face" else name] = np.where(present, (first * second).sum(1), np.nan)
-    scores["ours"] = _face_odds(people, ends, tuning.calibration if tuning else committed(extracted.cue_set))
+    scores["ours"] = _face_odds(people, ends, tuning.calibration if tuning else committed())
     methods: Mapping[str, Results] = {name: verify(each, pairs) for name, each in scores.items()}
     uses = ((file, pair.fold or 0) for pair in pairs for file in pair[:2])
     return {
@@ -120,9 +120,7 @@ def _files(pairs: Sequence[Pair]) -> list[str]:
 def _face_odds(people: Instances, ends: np.ndarray, calibration: Calibration) -> Numbers:
     """The recogniser's log-odds that two faces are one person; NaN where it would not use one of them."""
     ids = tuple(map(str, range(len(people))))
-    gallery = whole_gallery(
-        {"": Subject(ids, people, (Feedback(),) * len(ids))}, ["face"], calibration.mean_face
-    )
+    gallery = whole_gallery({"": Subject(ids, people, (Feedback(),) * len(ids))}, ["face"], calibration)
     rows = np.array([gallery.row_of[each] for each in ids])[ends]
     (first, second), faces = gallery.columns[rows], gallery.faces[rows]
     odds = log_odds(calibration.face, face_features(first, second, (faces[0] * faces[1]).sum(axis=1)))

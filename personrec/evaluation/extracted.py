@@ -14,7 +14,7 @@ from personrec.errors import InputError
 from personrec.evaluation import features
 from personrec.evaluation.paper import regions
 from personrec.photos.decode import decode
-from personrec.photos.photo import Photo
+from personrec.photos.photo import Photo, capture_time
 from personrec.recognition.faces import unit
 from personrec.vision.extractor import Device, Extractor
 from personrec.vision.geometry import area, pick
@@ -131,7 +131,7 @@ class Extracted:
 def _glance(content: bytes) -> Glance:
     photo = decode(content, 4 * _THUMBNAIL[0])
     grey = cv2.resize(photo.pixels, _THUMBNAIL, interpolation=cv2.INTER_AREA).mean(axis=2).reshape(1, -1)
-    taken_at_s = photo.taken_at.timestamp() if photo.taken_at else None
+    taken_at_s, _ = capture_time(photo.taken_at)
     return Glance(
         sha256(content).hexdigest(), photo.width, photo.height, taken_at_s, unit(grey - grey.mean())[0]
     )

@@ -1,8 +1,8 @@
 """Labelled photos put to the recogniser directly, without events or a store."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,13 +16,15 @@ from personrec.vision.geometry import lies_aside, pick
 from personrec.vision.instances import PARTS, TRAITS, CueSet, Instances
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Trial:
     """One user's library: photos by file name, and what is true of them."""
 
     labels: Sequence[Label]
     photos: Mapping[str, Instances]
     times_s: Mapping[str, float]
+    said: Mapping[str, Feedback] = field(default_factory=dict)
+    """By instance id: the user's answers, beside the tags among the labels."""
 
     @classmethod
     def of(cls, labels: list[Label], photos: Mapping[str, Instances]) -> Self:
@@ -39,44 +41,31 @@ class Trial:
         keep = _faces_only if cue_set == "face" else _without_faces
         return replace(self, photos={file: keep(instances) for file, instances in self.photos.items()})
 
-    def spaced(self, gap_s: float | None) -> Self:
-        """Each photo this long after the last, or with no capture times."""
-        files = sorted(self.photos) if gap_s is not None else []
+    def spaced(self, gap_s: float | None, order: Sequence[str] = ()) -> Self:
+        """Each photo this long after the last, by name unless an order is given; or with no capture times."""
+        files = (order or sorted(self.photos)) if gap_s is not None else []
         return replace(self, times_s={file: number * (gap_s or 0) for number, file in enumerate(files)})
 
     def untagged(self) -> Self:
         return replace(self, labels=[replace(label, role="stranger") for label in self.labels])
 
-    def retagged(self, random: np.random.Generator) -> Self:
-        """Other tags: two thirds of the recurring people get one or two, in photos that follow each other."""
-        sightings = defaultdict(list)
-        for label in sorted(self.labels, key=lambda label: label.file):
-            sightings[label.person].append(label)
-        labels = []
-        for seen in sightings.values():
-            tags = int(random.integers(3)) if len(seen) > 2 else 0
-            first = random.choice([0, len(seen) - tags, int(random.integers(len(seen) - tags + 1))])
-            for place, label in enumerate(seen):
-                is_tag = first <= place < first + tags
-                labels.append(replace(label, role="tag" if is_tag else "probe" if tags else "stranger"))
-        return replace(self, labels=labels)
-
     def subjects(self) -> dict[str, Subject]:
-        tags = {}
+        said = dict(self.said)
         for label in self.labels:
             if label.role == "tag" and (row := pick(self.photos[label.file], label.hint)) is not None:
                 aside = lies_aside(self.photos[label.file], row, label.hint)
-                tags[label.file, row] = Feedback(label.person, aside=aside)
+                said[f"{label.file}#{row}"] = Feedback(label.person, aside=aside)
         return {
             file: Subject(
                 tuple(f"{file}#{row}" for row in range(len(instances))),
                 instances,
-                tuple(tags.get((file, row), Feedback()) for row in range(len(instances))),
+                tuple(said.get(f"{file}#{row}", Feedback()) for row in range(len(instances))),
                 self.times_s.get(file),
             )
             for file, instances in self.photos.items()
         }
 
+    @cached_property
     def truth(self) -> dict[str, Label]:
         """The label of each instance that has one, by instance id."""
         paired = pair_labels(self.labels, self.records({}))
@@ -85,10 +74,15 @@ class Trial:
     def settle(
         self, calibration: Calibration | None = None, target_precision: float = DEFAULT_TARGET_PRECISION
     ) -> Records:
+        return self.records(self.answers(calibration, target_precision))
+
+    def answers(
+        self, calibration: Calibration | None = None, target_precision: float = DEFAULT_TARGET_PRECISION
+    ) -> dict[str, tuple[Answer, ...]]:
         recogniser = Recogniser(self.cue_names, target_precision, calibration)
         recogniser.restore(self.subjects(), {})
-        update = recogniser.adopt(retrain(recogniser.snapshot()), "trial")
-        return self.records(update.answers if update else {})
+        recogniser.adopt(retrain(recogniser.snapshot()), "trial")
+        return recogniser.answers(self.photos)
 
     def records(self, answers: Mapping[str, Sequence[Answer]]) -> Records:
         """The fields of output records that scoring reads."""

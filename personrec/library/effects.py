@@ -11,6 +11,7 @@ from personrec.library.facts import add_fact, with_fact
 from personrec.library.forgetting import delete_person, delete_photo, erase_user, photos_naming
 from personrec.library.names import Names
 from personrec.library.state import BEFORE_ALL, NO_TIME_US, Fact, Merge, Stamp, State, Upload, digest
+from personrec.photos.photo import capture_time
 from personrec.vision.instances import Hint
 
 MAX_WAITING_FACTS = 10_000
@@ -81,8 +82,8 @@ def _effect(state: State, event: Event, stamp: Stamp, reach: Stamp, key: str) ->
 
 
 def _upload(state: State, data: events.UploadData, stamp: Stamp, key: str) -> set[str]:
-    taken_at_s = data.taken_at.timestamp() if data.taken_at else None
-    upload = Upload(stamp, key, data.uri, data.version, taken_at_s, data.album_id)
+    taken_at_s, utc_offset_s = capture_time(data.taken_at)
+    upload = Upload(stamp, key, data.uri, data.version, taken_at_s, data.album_id, utc_offset_s=utc_offset_s)
     if (known := state.uploads.get(data.photo_id)) is None:
         state.uploads[data.photo_id] = upload
     elif stamp < known.stamp:
@@ -94,6 +95,7 @@ def _upload(state: State, data: events.UploadData, stamp: Stamp, key: str) -> se
             origin=known.origin if same else key,
             replaced=known.replaced if same else stamp,
             taken_at_s=known.taken_at_s if taken_at_s is None else taken_at_s,
+            utc_offset_s=known.utc_offset_s if taken_at_s is None else utc_offset_s,
             album_id=data.album_id or known.album_id,
         )
     return {data.photo_id}

@@ -29,6 +29,7 @@ class Extraction:
     width: int
     height: int
     taken_at_s: float | None = None
+    utc_offset_s: int | None = 0
     regions: tuple[NamedRegion, ...] = ()
     """Names in the photo's own metadata that should become tags."""
 

@@ -88,12 +88,18 @@ class Naming:
         if upload is None or sighting is None or is_trashed(self._state, photo_id):
             return None
         header = sighting.header
+        taken_at_s, utc_offset_s = upload.taken_at_s, upload.utc_offset_s
+        if taken_at_s is None:
+            taken_at_s, utc_offset_s = header.exif_taken_at_s, header.exif_utc_offset_s
+        elif utc_offset_s == 0:  # The platform has converted it to UTC; the file may still know its zone.
+            utc_offset_s = header.exif_utc_offset_s or 0
         return Subject(
             header.instance_ids,
             comparable(sighting.present, header.cue_versions, self.cue_versions),
             feedback(facts, upload, sighting, names),
-            header.exif_taken_at_s if upload.taken_at_s is None else upload.taken_at_s,
+            taken_at_s,
             upload.album_id,
+            utc_offset_s,
         )
 
     def _replace_subjects(self, photo_ids: Iterable[str]) -> dict[str, Subject | None]:

@@ -66,9 +66,8 @@ def renewed(
 ) -> Sighting:
     """A photo's instances after a full extraction. Those in `judged` have feedback, and are never dropped."""
     found, versions = extraction.instances, extraction.cue_versions
-    header = Header(
-        request.origin, (), (), versions, extraction.width, extraction.height, extraction.taken_at_s
-    )
+    header = Header(request.origin, (), (), versions, extraction.width, extraction.height)
+    header = replace(header, exif_taken_at_s=extraction.taken_at_s, exif_utc_offset_s=extraction.utc_offset_s)
     if old is None or not len(old.instances):
         first = old is None or old.header.failure is not None
         ids = [_new_id(request, extraction, row, None if first else revision) for row in range(len(found))]

@@ -61,6 +61,8 @@ class Upload:
     album_id: str | None
     replaced: Stamp = BEFORE_ALL
     """When this version replaced another. A box drawn before then was drawn on other pixels."""
+    utc_offset_s: int | None = 0
+    """Of `taken_at_s`, which is local time where this is None."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +98,7 @@ class Header:
     height: int | None = None
     exif_taken_at_s: float | None = None
     failure: Failure | None = None
+    exif_utc_offset_s: int | None = 0
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -9,6 +9,8 @@ from personrec.library.state import Header, Verdict, digest
 from personrec.recognition.answers import Answer, Feedback, Subject
 
 CONFIDENCE_STEP = 0.05
+_MAX_OFFERED_BYTES = 100_000
+"""Of the names among a record's alternatives. With more, a crowd's record might not fit in 1 MiB."""
 
 
 def _status(said: Feedback, answer: Answer) -> Status:
@@ -23,6 +25,9 @@ def _box(xyxy: Sequence[float]) -> Box:
 
 
 def people(subject: Subject, answers: Sequence[Answer]) -> tuple[Person, ...]:
+    has_room = (
+        sum(len(name.encode()) for each in answers for name, _ in each.alternatives) <= _MAX_OFFERED_BYTES
+    )
     rows = zip(subject.instance_ids, subject.instances.xyxy.tolist(), subject.feedback, answers, strict=True)
     return tuple(
         Person(
@@ -36,7 +41,7 @@ def people(subject: Subject, answers: Sequence[Answer]) -> tuple[Person, ...]:
             group_id=answer.group_id,
             alternatives=tuple(
                 Alternative(person_id=name, confidence=round(chance, 4))
-                for name, chance in answer.alternatives
+                for name, chance in (answer.alternatives if has_room else ())
             ),
             evidence=answer.evidence,
         )

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from PIL import Image
@@ -19,7 +19,7 @@ _CAPTURE_TAGS = (
 _DATE = re.compile(r"(\d{4})\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)(?:\D(\d\d))?")
 _OFFSET = re.compile(r"[+-](?:0\d|1[0-4]):?[0-5]\d")
 _YEARS = range(1826, 2200)
-_UNSET_CLOCKS = {datetime(year, 1, 1, tzinfo=UTC) for year in (1904, 1970, 1980, 2000)}
+_UNSET_CLOCKS = {datetime.fromisoformat(f"{year}-01-01") for year in (1904, 1970, 1980, 2000)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +58,7 @@ def _capture_time(tags: dict[int, Any]) -> datetime | None:
         if not (fields := _DATE.match(date)):
             continue
         try:
-            moment = datetime.strptime("".join(fields.groups("00")) + "Z", "%Y%m%d%H%M%S%z")
+            moment = datetime.fromisoformat("{}-{}-{}T{}:{}:{}".format(*fields.groups("00")))
         except ValueError:
             continue
         if moment.year not in _YEARS or moment in _UNSET_CLOCKS:

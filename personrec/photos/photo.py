@@ -1,7 +1,7 @@
 """A decoded photo."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,5 +25,14 @@ class Photo:
     """Of the upright original, like `height`."""
     height: int
     taken_at: datetime | None = None
-    """Timezone-aware."""
+    """Local time, with its UTC offset if the file has one."""
     regions: tuple[NamedRegion, ...] = ()
+
+
+def capture_time(moment: datetime | None) -> tuple[float | None, int | None]:
+    """Unix seconds and the UTC offset. A time that has no offset is counted as if it were UTC."""
+    if moment is None:
+        return None, 0
+    if (offset := moment.utcoffset()) is None:
+        return moment.replace(tzinfo=UTC).timestamp(), None
+    return moment.timestamp(), int(offset.total_seconds())

@@ -27,6 +27,8 @@ class Subject:
     feedback: tuple[Feedback, ...]
     taken_at_s: float | None = None
     album_id: str | None = None
+    utc_offset_s: int | None = 0
+    """Of the camera's clock. Where it is None, `taken_at_s` is local time."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ import numpy as np
 from personrec.vision.instances import CueSet, Floats
 
 DEFAULT_TARGET_PRECISION = 0.98
-FOLDER = Path(__file__).parent / "calibrations"
+PATH = Path(__file__).with_name("calibration.json")
 
 Weights = Mapping[str, float]
 Features = Mapping[str, Any]
@@ -23,12 +23,16 @@ Features = Mapping[str, Any]
 class Calibration:
     mean_face: Sequence[float]
     """A unit vector; empty without a face cue."""
+    youth: Sequence[float]
+    """Weights on a unit face vector and then a bias, which give 1 for a small child and 0 for an adult."""
     face: Weights
     """Log-odds that two faces are one person."""
-    occasion: Weights
-    """Log-odds that two instances of one occasion are one person."""
-    name: Weights
-    """Log-odds that a proposed name is right."""
+    occasion: Sequence[Weights]
+    """Log-odds that two instances of one occasion are one person, for each round."""
+    face_name: Weights
+    """Log-odds of a name that a face proposes, against its being nobody known."""
+    occasion_name: Weights
+    """The same for a name that an occasion proposes."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -50,8 +54,9 @@ def cue_set_of(cue_names: Collection[str]) -> CueSet:
 
 
 @cache
-def committed(cue_set: CueSet) -> Calibration:
-    return Calibration.read(FOLDER / f"{cue_set}.json")
+def committed() -> Calibration:
+    """One for every cue set: a missing cue adds nothing to the odds."""
+    return Calibration.read(PATH)
 
 
 def threshold_for(target_precision: float) -> float:
@@ -62,4 +67,4 @@ def threshold_for(target_precision: float) -> float:
     """
     if not 0.5 <= target_precision < 1:
         raise ValueError(f"The target precision must be at least 0.5 and under 1, not {target_precision}.")
-    return max(0.5, target_precision**15)
+    return max(0.5, target_precision**13)

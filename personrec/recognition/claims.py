@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from personrec.recognition.clusters import Clusters
 from personrec.recognition.gallery import Gallery
-from personrec.recognition.links import Link, surest_first
+from personrec.recognition.links import CERTAIN, Link, surest_first
 from personrec.recognition.sheet import Sheet
 
-CERTAIN = 12.0
 REJECTION_MARGIN = 2.5
 """In log-odds, so that one slip of the finger does not cost a person half of their photos."""
 
@@ -22,10 +21,13 @@ class Claim(NamedTuple):
     strength: float
     by_face: bool
     """Whether it rests on tags and faces alone."""
+    root: int
+    """The tagged or already named row that it comes from."""
     link: Link | None = None
 
     def along(self, link: Link) -> "Claim":
-        return Claim(self.person_id, min(self.strength, link.log_odds), self.by_face and link.by_face, link)
+        by_face = self.by_face and link.kind != "occasion"
+        return Claim(self.person_id, min(self.strength, link.log_odds), by_face, self.root, link)
 
 
 def known_claims(gallery: Gallery, sheet: Sheet, rows: Iterable[int]) -> dict[int, Claim]:
@@ -35,30 +37,23 @@ def known_claims(gallery: Gallery, sheet: Sheet, rows: Iterable[int]) -> dict[in
         entry = gallery.entries[row]
         answer = sheet[entry.instance_id]
         if entry.feedback.tag is not None:
-            claims[row] = Claim(entry.feedback.tag, inf, True)
+            claims[row] = Claim(entry.feedback.tag, inf, True, row)
         elif answer.person_id in gallery.tags and answer.person_id is not None and answer.confidence:
             odds = answer.confidence / max(1 - answer.confidence, exp(-CERTAIN))
-            claims[row] = Claim(answer.person_id, log(odds), "face" in answer.evidence)
+            claims[row] = Claim(answer.person_id, log(odds), "face" in answer.evidence, row)
     return claims
 
 
-def barred_names(
-    gallery: Gallery, rows: Sequence[int], links: Iterable[Link], known: Mapping[int, Claim]
-) -> dict[int, set[str]]:
-    """For each row: names rejected there, borne by another in its photo, or whose rejection it resembles
-    clearly more than any of their tags."""
+def barred_names(gallery: Gallery, rows: Sequence[int], links: Iterable[Link]) -> dict[int, set[str]]:
+    """For each row: names rejected there, on a copy, or on somebody of its occasion whom it resembles
+    clearly more than any of that name's tags."""
     entries = gallery.entries
-    barred = {
-        row: {*entries[row].feedback.rejected}.union(
-            known[mate].person_id for mate in gallery.rows_of[entries[row].photo_id] if mate in known
-        )
-        for row in rows
-    }
+    barred = {row: set(entries[row].feedback.rejected) for row in rows}
     against: dict[tuple[int, str], float] = {}
     towards: dict[tuple[int, str], float] = {}
     for link in links:
         said = entries[link.other].feedback
-        for person_id in said.rejected - {said.tag} if said.rejected else ():
+        for person_id in said.rejected if link.kind != "face" else ():
             against[link.row, person_id] = max(link.log_odds, against.get((link.row, person_id), 0))
         if said.tag is not None:
             towards[link.row, said.tag] = max(link.log_odds, towards.get((link.row, said.tag), -inf))

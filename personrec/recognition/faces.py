@@ -64,14 +64,17 @@ class FaceIndex:
         if len(rows) and len(self):
             self._index.remove_ids(rows)
 
-    def nearest(self, faces: Floats, count: int) -> Rows:
-        """Shape (len(faces), at most `count`), the nearest first; -1 where too few were found."""
-        if not len(self) or not len(faces):
-            return np.empty((len(faces), 0), dtype=np.int64)
+    def search(self, vectors: Floats, count: int) -> tuple[Rows, Floats]:
+        """Rows and rough cosines, shape (len(vectors), at most `count`), the nearest first.
+
+        Where too few were found, the row is -1 and the cosine far below -1.
+        """
+        if not len(self) or not vectors.size:
+            return np.empty((len(vectors), 0), dtype=np.int64), np.empty((len(vectors), 0), dtype=np.float32)
         # Shards and training tasks are the parallelism; OpenMP keeps this setting per thread.
         faiss.omp_set_num_threads(1)
-        rows: Rows = self._index.search(_codes(faces), min(count, len(self)))[1]
-        return rows
+        products, rows = self._index.search(_codes(vectors), min(count, len(self)))
+        return rows, products / _CODE_SCALE**2
 
 
 def _codes(faces: Floats) -> Floats:

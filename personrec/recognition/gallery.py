@@ -1,7 +1,7 @@
 """One user's instances as numbered rows, with the indexes that find a row's neighbours."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from itertools import count
 from typing import NamedTuple
 from zlib import crc32
@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from personrec.recognition.answers import Feedback, Subject
+from personrec.recognition.calibration import Calibration
 from personrec.recognition.faces import FaceIndex, Rows, centred, unit
-from personrec.recognition.occasions import Stamps, Timeline
+from personrec.recognition.occasions import Moment, Timeline, TimeZones
 from personrec.recognition.trust import echoes, face_trust
 from personrec.vision.instances import TRAITS, Floats
 
@@ -24,10 +25,12 @@ _COLUMNS = np.dtype(
         ("xyxy", np.float32, 4),
         ("face_trust", np.float32),
         ("face_yaw", np.float32),
+        ("youth", np.float32),  # 1 for a small child's face, 0 for an adult's
     ]
 )
 _BYTES_PER_ENTRY = 600
 NO_FEEDBACK = Feedback()
+APPEARANCE_CUES = frozenset({"head", "upper", "body", "scene", "surroundings"})
 
 
 class Entry(NamedTuple):
@@ -45,38 +48,42 @@ class Gallery:
     """Ignored instances have no row. Only faces are copied; other cues are read from the subjects."""
 
     def __init__(
-        self, cue_names: Collection[str], mean_face: Sequence[float], approximate: bool = False
+        self, cue_names: Collection[str], calibration: Calibration, approximate: bool = False
     ) -> None:
         self.cue_names = frozenset(cue_names)
+        self.has_appearance = self.cue_names >= APPEARANCE_CUES
+        """False for faces alone, and for the cues of a store that awaits its upgrade."""
         self.subjects: dict[str, Subject] = {}
         self.entries: dict[int, Entry] = {}
         self.rows_of: dict[str, list[int]] = {}
         self.row_of: dict[str, int] = {}
         self.tags: dict[str, set[int]] = {}
+        self.rejections: dict[str, set[int]] = {}
         self.columns = np.zeros(0, dtype=_COLUMNS)
         self.faces: Floats = np.zeros((0, 0), dtype=np.float32)
         self.face_index, self.timeline = FaceIndex(approximate), Timeline()
         # Rows with a tag or a rejection are indexed again, so that no crowd of nearer rows can hide them.
         self.example_index, self.example_timeline = FaceIndex(), Timeline()
-        self._mean_face = np.array(mean_face, dtype=np.float32)
-        self._stamps = Stamps()
+        self.scene_index = FaceIndex(approximate)
+        """Each photo's scene, under its first row."""
+        self.time_zones = TimeZones()
+        self._mean_face = np.array(calibration.mean_face, dtype=np.float32)
+        self._youth = np.array(calibration.youth, dtype=np.float32)
         self._free: list[int] = []
         self._photo_codes = count()
         self._tag_codes: defaultdict[str, int] = defaultdict(count(1).__next__)
 
     @property
     def nbytes(self) -> int:
-        arrays = self.columns.nbytes + self.faces.nbytes + self.face_index.nbytes + self.example_index.nbytes
+        indexes = self.face_index, self.example_index, self.scene_index
+        arrays = self.columns.nbytes + self.faces.nbytes + sum(index.nbytes for index in indexes)
         return arrays + _BYTES_PER_ENTRY * len(self.entries)
 
     def put(self, changed: Mapping[str, Subject | None]) -> list[str]:
-        """Add, replace or remove photos. Returns all that got new rows: others' times may be in doubt now."""
+        """Add, replace or remove photos. Returns all that got new rows: others' times may have moved."""
         photos = dict(changed)
         for photo_id, subject in changed.items():
-            old_s, new_s = (
-                each.taken_at_s if each else None for each in (self.subjects.get(photo_id), subject)
-            )
-            for other in sorted(self._stamps.move(photo_id, old_s, new_s)):
+            for other in sorted(self.time_zones.move(photo_id, self.subjects.get(photo_id), subject)):
                 if other not in photos:
                     photos[other] = self.subjects[other]
         if replaced := [photo_id for photo_id in photos if photo_id in self.subjects]:
@@ -86,14 +93,28 @@ class Gallery:
         for index, timeline, members in self._indexes(rows):
             with_face = members[self.columns["face_trust"][members] > 0]
             index.add(with_face, self.faces[with_face])
-            timeline.add(self._timed(members))
+            timeline.add(self.moments(members))
+        self.scene_index.add(*self.scenes(present))
         return list(present)
 
     def untagged(self) -> list[int]:
         return sorted(row for row, entry in self.entries.items() if entry.feedback.tag is None)
 
-    def dated(self, photo_id: str) -> bool:
-        return self._stamps.believable(self.subjects[photo_id].taken_at_s)
+    def moments(self, rows: Rows) -> list[Moment]:
+        """Of the rows that are in an occasion."""
+        pairs = zip(self.columns["time_s"][rows].tolist(), rows.tolist(), strict=True)
+        return [(time_s, self.entries[row].photo_id, row) for time_s, row in pairs if time_s == time_s]
+
+    def scenes(self, photo_ids: Iterable[str]) -> tuple[Rows, Floats]:
+        """The first row and the scene of each photo that has both."""
+        scenes = {
+            self.rows_of[photo_id][0]: described[0]
+            for photo_id in (photo_ids if self.has_appearance else ())
+            if self.rows_of[photo_id]
+            and (cue := self.subjects[photo_id].instances.cues.get("scene")) is not None
+            and len(described := cue[cue.any(axis=1)])
+        }
+        return as_rows(scenes), unit(np.array(list(scenes.values()), ndmin=2))
 
     def cues(self, names: Iterable[str], rows: Rows) -> dict[str, Floats]:
         """Unit vectors, with zeros where a cue is missing."""
@@ -113,18 +134,19 @@ class Gallery:
         if examples := [row for row in rows if self.entries[row].feedback != NO_FEEDBACK]:
             yield self.example_index, self.example_timeline, as_rows(examples)
 
-    def _timed(self, rows: Rows) -> list[tuple[float, int]]:
-        pairs = zip(self.columns["time_s"][rows].tolist(), rows.tolist(), strict=True)
-        return [(time_s, row) for time_s, row in pairs if time_s == time_s]
-
     def _remove(self, photo_ids: list[str]) -> None:
+        self.scene_index.remove(self.scenes(photo_ids)[0])
         rows = [row for photo_id in photo_ids for row in self.rows_of.pop(photo_id)]
         for index, timeline, members in self._indexes(rows):
             index.remove(members)
-            timeline.remove(self._timed(members))
+            timeline.remove(self.moments(members))
         for row in rows:
             entry = self.entries.pop(row)
             self.row_of.pop(entry.instance_id, None)
+            for person_id in entry.feedback.rejected:
+                self.rejections[person_id].remove(row)
+                if not self.rejections[person_id]:
+                    del self.rejections[person_id]
             if (tag := entry.feedback.tag) is not None:
                 self.tags[tag].remove(row)
                 if not self.tags[tag]:
@@ -141,7 +163,8 @@ class Gallery:
             self.rows_of[photo_id] = []
             photo = next(self._photo_codes)
             album = 0 if subject.album_id is None else 1 + crc32(subject.album_id.encode(errors="replace"))
-            untimed = echoes(subject) if self.dated(photo_id) else range(len(subject.feedback))
+            taken_at_s = self.time_zones.utc_s(subject)
+            untimed = range(len(subject.feedback)) if taken_at_s is None else echoes(subject)
             face_cue = subject.instances.cues.get("face") if "face" in self.cue_names else None
             for position, (instance_id, said) in enumerate(
                 zip(subject.instance_ids, subject.feedback, strict=True)
@@ -153,12 +176,14 @@ class Gallery:
                 self.rows_of[photo_id].append(row)
                 if said.tag is not None:
                     self.tags.setdefault(said.tag, set()).add(row)
+                for person_id in said.rejected:
+                    self.rejections.setdefault(person_id, set()).add(row)
                 if face_cue is not None and not said.aside:
                     faces[row] = face_cue[position]
                 rows.append(row)
                 tag = 0 if said.tag is None else self._tag_codes[said.tag]
-                time_s = np.nan if position in untimed or said.aside else subject.taken_at_s
-                facts.append((photo, album, time_s, tag, subject.instances.boxes("body")[position], 0, 0))
+                time_s = np.nan if position in untimed or said.aside else taken_at_s
+                facts.append((photo, album, time_s, tag, subject.instances.boxes("body")[position], 0, 0, 0))
         self.columns[rows] = np.array(facts, dtype=_COLUMNS)
         if faces:
             self._add_faces(as_rows(faces), np.array(list(faces.values())))
@@ -172,6 +197,8 @@ class Gallery:
         traits = np.array([self.subjects[each.photo_id].instances.traits[each.position] for each in entries])
         self.columns["face_trust"][rows] = face_trust(traits) * faces.any(axis=1)
         self.columns["face_yaw"][rows] = traits[:, TRAITS.index("face_yaw")]
+        if len(self._youth) == faces.shape[1] + 1:
+            self.columns["youth"][rows] = (unit(faces) @ self._youth[:-1] + self._youth[-1]).clip(0, 1)
 
     def _take_row(self) -> int:
         if not self._free:

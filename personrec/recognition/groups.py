@@ -9,6 +9,7 @@ import numpy as np
 
 from personrec.recognition.calibration import Weights
 from personrec.recognition.clusters import Clusters
+from personrec.recognition.copies import are_copies
 from personrec.recognition.faces import FaceIndex
 from personrec.recognition.gallery import Gallery, as_rows
 from personrec.recognition.links import NEIGHBOURS, Link, face_links, surest_first
@@ -18,6 +19,8 @@ GROUP_LOG_ODDS = 2.0
 PASSING_S = 60.0
 """Somebody seen only within this long, and in fewer than `MANY_PHOTOS`, is a passer-by."""
 MANY_PHOTOS = 5
+MAX_COPIED = 16
+"""A larger cluster is a group without a look at its copies."""
 
 
 def find_groups(gallery: Gallery, sheet: Sheet, links: Iterable[Link]) -> list[list[str]]:
@@ -62,9 +65,13 @@ def settle_groups(gallery: Gallery, sheet: Sheet, links: Iterable[Link], weights
 
 
 def recurs(gallery: Gallery, rows: Sequence[int]) -> bool:
-    if len(rows) < 2 or len(rows) >= MANY_PHOTOS:
-        return len(rows) >= MANY_PHOTOS
-    return not np.ptp(gallery.columns["time_s"][list(rows)]) <= PASSING_S
+    """Copies of a photo are one sighting."""
+    if len(rows) < 2 or len(rows) > MAX_COPIED:
+        return len(rows) > MAX_COPIED
+    members = as_rows(sorted(rows))
+    sightings = members[~np.tril(are_copies(gallery, members), -1).any(axis=1)]
+    passing = np.ptp(gallery.columns["time_s"][sightings]) <= PASSING_S
+    return len(sightings) >= (MANY_PHOTOS if passing else 2)
 
 
 def name_groups(

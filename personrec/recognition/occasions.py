@@ -1,16 +1,20 @@
 """Which photos were taken close together."""
 
 from bisect import bisect_left, bisect_right, insort
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from personrec.recognition.answers import Subject
+
 OCCASION_S = 2 * 3600.0
 ALBUM_OCCASION_S = 6 * 3600.0
-MAX_PHOTOS_AT_ONCE = 12
-"""More photos than this with the very same time were stamped by a scanner or an upload, not by a camera."""
+DAY_S = 86_400.0
+
+Moment = tuple[float, str, int]
+"""A capture time, a photo id and a row. Photos with one time follow each other by id."""
 
 
 def share_occasion(gap_s: NDArray[np.float64], same_album: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -18,56 +22,67 @@ def share_occasion(gap_s: NDArray[np.float64], same_album: NDArray[np.bool_]) ->
     return gap_s <= np.where(same_album, ALBUM_OCCASION_S, OCCASION_S)
 
 
-class Stamps:
-    """The photos that bear each capture time."""
+class TimeZones:
+    """Gives a photo that states no UTC offset the commonest one of its day, or else of the day beside it."""
 
     def __init__(self) -> None:
-        self._photos: defaultdict[float, set[str]] = defaultdict(set)
+        self._offsets: defaultdict[int, Counter[int]] = defaultdict(Counter)
+        self._unzoned: defaultdict[int, set[str]] = defaultdict(set)
 
-    def believable(self, time_s: float | None) -> bool:
-        return time_s is not None and len(self._photos.get(time_s, ())) <= MAX_PHOTOS_AT_ONCE
+    def utc_s(self, subject: Subject) -> float | None:
+        if subject.taken_at_s is None or subject.utc_offset_s is not None:
+            return subject.taken_at_s
+        return subject.taken_at_s - self._offset_s(_local_day(subject))
 
-    def move(self, photo_id: str, old_s: float | None, new_s: float | None) -> set[str]:
-        """Restamp a photo. Returns the photos whose time thereby becomes believable, or stops being so."""
-        flipped: set[str] = set()
-        if old_s == new_s:
-            return flipped
-        if old_s is not None:
-            self._photos[old_s].remove(photo_id)
-            if len(self._photos[old_s]) == MAX_PHOTOS_AT_ONCE:
-                flipped |= self._photos[old_s]
-            elif not self._photos[old_s]:
-                del self._photos[old_s]
-        if new_s is not None:
-            if len(self._photos[new_s]) == MAX_PHOTOS_AT_ONCE:
-                flipped |= self._photos[new_s]
-            self._photos[new_s].add(photo_id)
-        return flipped
+    def move(self, photo_id: str, old: Subject | None, new: Subject | None) -> set[str]:
+        """Add, replace or remove a photo. Returns the photos whose times move because of it."""
+        changes = [
+            (each, step) for each, step in ((old, -1), (new, 1)) if each and each.taken_at_s is not None
+        ]
+        days = {_local_day(each) + near for each, _ in changes if each.utc_offset_s for near in (-1, 0, 1)}
+        before = {day: self._offset_s(day) for day in days}
+        for subject, step in changes:
+            day = _local_day(subject)
+            if subject.utc_offset_s is None:
+                self._unzoned[day] ^= {photo_id}
+            elif subject.utc_offset_s:  # An offset of zero is mostly a time that was converted to UTC.
+                self._offsets[day] += Counter({subject.utc_offset_s: step})
+        moved = (day for day in days if self._offset_s(day) != before[day])
+        return {other for day in moved for other in self._unzoned.get(day, ())}
+
+    def _offset_s(self, day: int) -> int:
+        for near in (day, day - 1, day + 1):
+            if counts := self._offsets.get(near):
+                return max(counts, key=lambda offset_s: (counts[offset_s], offset_s))
+        return 0
+
+
+def _local_day(subject: Subject) -> int:
+    return int(((subject.taken_at_s or 0) + (subject.utc_offset_s or 0)) // DAY_S)
 
 
 class Timeline:
     """Gallery rows in order of capture."""
 
     def __init__(self) -> None:
-        self._entries: list[tuple[float, int]] = []
+        self._moments: list[Moment] = []
 
-    def add(self, entries: Iterable[tuple[float, int]]) -> None:
-        for entry in sorted(entries):
-            insort(self._entries, entry)
+    def add(self, moments: Iterable[Moment]) -> None:
+        for moment in sorted(moments):
+            insort(self._moments, moment)
 
-    def remove(self, entries: Iterable[tuple[float, int]]) -> None:
-        for entry in entries:
-            del self._entries[bisect_left(self._entries, entry)]
+    def remove(self, moments: Iterable[Moment]) -> None:
+        for moment in moments:
+            del self._moments[bisect_left(self._moments, moment)]
 
-    def count(self, first_s: float, last_s: float) -> int:
-        start, stop = self._span(first_s, last_s)
-        return stop - start
+    def count(self, first: Moment, last: Moment) -> int:
+        return bisect_right(self._moments, last) - bisect_left(self._moments, first)
 
-    def around(self, first_s: float, last_s: float, reach: int) -> list[int]:
+    def around(self, first: Moment, last: Moment, reach: int) -> list[int]:
         """The rows of a span, and up to `reach` more on each side that may share an occasion with it."""
-        start, stop = self._span(first_s, last_s)
-        earliest, latest = self._span(first_s - ALBUM_OCCASION_S, last_s + ALBUM_OCCASION_S)
-        return [row for _, row in self._entries[max(start - reach, earliest) : min(stop + reach, latest)]]
-
-    def _span(self, first_s: float, last_s: float) -> tuple[int, int]:
-        return bisect_left(self._entries, (first_s,)), bisect_right(self._entries, (last_s, np.inf))
+        moments = self._moments
+        start = max(bisect_left(moments, first) - reach, bisect_left(moments, (first[0] - ALBUM_OCCASION_S,)))
+        stop = min(
+            bisect_right(moments, last) + reach, bisect_left(moments, (last[0] + ALBUM_OCCASION_S + 1,))
+        )
+        return [row for _, _, row in moments[start:stop]]

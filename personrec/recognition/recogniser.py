@@ -8,7 +8,6 @@ from personrec.recognition.calibration import (
     DEFAULT_TARGET_PRECISION,
     Calibration,
     committed,
-    cue_set_of,
     threshold_for,
 )
 from personrec.recognition.gallery import Gallery
@@ -35,8 +34,8 @@ class Recogniser:
         target_precision: float = DEFAULT_TARGET_PRECISION,
         calibration: Calibration | None = None,
     ) -> None:
-        calibration = calibration or committed(cue_set_of(cue_names))
-        gallery = Gallery(cue_names, calibration.mean_face)
+        calibration = calibration or committed()
+        gallery = Gallery(cue_names, calibration)
         self._state = State(gallery, calibration, threshold_for(target_precision))
 
     @property

@@ -1,6 +1,6 @@
 """Refitting the classifier and settling all answers, as a pure function of a library's content."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from personrec.recognition.classifier import Classifier, fit_classifier
 from personrec.recognition.gallery import Gallery, as_rows
 from personrec.recognition.groups import settle_groups
 from personrec.recognition.links import find_links
-from personrec.recognition.naming import name_rows
+from personrec.recognition.naming import Namer
 from personrec.recognition.sheet import NO_ANSWER, Sheet
 
 
@@ -48,12 +48,13 @@ class Retrained:
 
 def retrain(snapshot: Snapshot) -> Retrained:
     with one_thread():
-        gallery = whole_gallery(snapshot.subjects, snapshot.cue_names, snapshot.calibration.mean_face)
+        gallery = whole_gallery(snapshot.subjects, snapshot.cue_names, snapshot.calibration)
         classifier = fit_classifier(gallery)
         rows = gallery.untagged()
         links = find_links(gallery, as_rows(rows), snapshot.calibration)
         sheet = Sheet()
-        answers = name_rows(gallery, rows, links, sheet, classifier, snapshot.calibration, snapshot.threshold)
+        namer = Namer(gallery, rows, links, sheet, classifier, snapshot.calibration, snapshot.threshold)
+        answers = namer.answers()
     for instance_id, answer in answers.items():
         sheet[instance_id] = answer
     return Retrained(
@@ -65,10 +66,10 @@ def retrain(snapshot: Snapshot) -> Retrained:
 
 
 def whole_gallery(
-    subjects: Mapping[str, Subject], cue_names: Collection[str], mean_face: Sequence[float]
+    subjects: Mapping[str, Subject], cue_names: Collection[str], calibration: Calibration
 ) -> Gallery:
     """Rows are numbered by photo id, so that ties never break by order of arrival."""
-    gallery = Gallery(cue_names, mean_face, approximate=True)
+    gallery = Gallery(cue_names, calibration, approximate=True)
     gallery.put({photo_id: subjects[photo_id] for photo_id in sorted(subjects)})
     return gallery
 
@@ -81,7 +82,7 @@ def basis_of(gallery: Gallery, photo_id: str) -> Basis:
     return Basis(
         dict(zip(subject.instance_ids, subject.feedback, strict=True)),
         crc32(b"".join([instances.traits.tobytes(), *samples])),
-        (subject.taken_at_s if gallery.dated(photo_id) else None, subject.album_id),
+        (gallery.time_zones.utc_s(subject), subject.album_id),
     )
 
 

@@ -9,9 +9,9 @@ from personrec.recognition.calibration import (
     Calibration,
 )
 from personrec.recognition.gallery import NO_FEEDBACK, Gallery, as_rows
-from personrec.recognition.groups import MANY_PHOTOS, find_groups, name_groups, recurs, set_group
+from personrec.recognition.groups import MAX_COPIED, find_groups, name_groups, recurs, set_group
 from personrec.recognition.links import NEIGHBOURS, Link, find_links
-from personrec.recognition.naming import name_rows
+from personrec.recognition.naming import Namer
 from personrec.recognition.retraining import (
     Basis,
     basis_of,
@@ -54,7 +54,7 @@ class State:
             touched.update(set_group(sheet, members, group_id))
         for group_id in shaken | left:
             remaining = sheet.members.get(group_id, ())
-            if len(remaining) < MANY_PHOTOS and not recurs(
+            if len(remaining) <= MAX_COPIED and not recurs(
                 gallery, [gallery.row_of[each] for each in remaining]
             ):
                 touched.update(set_group(sheet, remaining, None))
@@ -118,9 +118,8 @@ class State:
         while rows := sorted(gallery.row_of[each] for each in doubted if self.is_open(each)):
             links = find_links(gallery, as_rows(rows), self.calibration)
             all_links += links
-            answers = name_rows(
-                gallery, rows, links, sheet, self.classifier, self.calibration, self.threshold
-            )
+            namer = Namer(gallery, rows, links, sheet, self.classifier, self.calibration, self.threshold)
+            answers = namer.answers()
             sources = {}
             for instance_id, answer in answers.items():
                 old, row = sheet[instance_id], gallery.row_of[instance_id]

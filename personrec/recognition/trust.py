@@ -9,19 +9,27 @@ from personrec.recognition.faces import unit
 from personrec.vision.geometry import area, intersection
 from personrec.vision.instances import MIN_FACE_PX, TRAITS, Floats
 
-CLEAR_FACE_PX = 80
+CLEAR_FACE_PX = 48
+MIN_FACE_NORM = 4.0
+CLEAR_FACE_NORM = 12.0
 MIN_SHARPNESS = 0.1
-CLEAR_SHARPNESS = 0.4
+CLEAR_SHARPNESS = 0.5
 ECHO_OVERLAP = 0.7
 ECHO_LIKENESS = 0.6
 
 
 def face_trust(traits: Floats) -> Floats:
-    """From 0 to 1, and 0 for a tiny or blurred face: such faces resemble anybody."""
-    face_px, sharpness = traits[:, TRAITS.index("face_px")], traits[:, TRAITS.index("face_sharpness")]
+    """From 0 to 1, and 0 for a tiny or blurred face: such faces resemble anybody.
+
+    Enlarging a poor face gives it pixels, but its vector stays short.
+    """
+    face_px, sharpness, norm = (
+        traits[:, TRAITS.index(f"face_{name}")] for name in ("px", "sharpness", "norm")
+    )
+    legible = (norm - MIN_FACE_NORM) / (CLEAR_FACE_NORM - MIN_FACE_NORM)
     large = np.log(np.maximum(face_px, 1) / MIN_FACE_PX) / log(CLEAR_FACE_PX / MIN_FACE_PX)
     sharp = (sharpness - MIN_SHARPNESS) / (CLEAR_SHARPNESS - MIN_SHARPNESS)
-    return np.asarray(np.minimum(large, sharp).clip(0, 1), dtype=np.float32)
+    return np.asarray(np.minimum(large, sharp).clip(0, 1) * legible.clip(0.05, 1), dtype=np.float32)
 
 
 def echoes(subject: Subject) -> set[int]:

@@ -1,4 +1,4 @@
-"""The head, upper-body, body and scene cues: texture and colour, region by region from the top down."""
+"""The appearance cues: texture and colour, region by region from the top down, and what lies around them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,28 +7,27 @@ from pathlib import Path
 
 import numpy as np
 
-from personrec.vision.instances import Floats
-from personrec.vision.people import Person, upright_extent
+from personrec.vision.instances import STRIPES, TEXTURE_DIMENSIONS, Floats
+from personrec.vision.people import upright_extent
 from personrec.vision.views import Look, Task, frame
 
 STATISTICS_PATH = Path(__file__).with_name("appearance_statistics.npz")
-TEXTURE_DIMENSIONS = 80
+COLOUR_DIMENSIONS = 32
+HEAD_SHARE = 0.14
+"""Of a standing body's height."""
 
 _TOKEN_DIMENSIONS = 384
 _COLOURS = 125
-_TALL_VIEW = (84, 112)
-_SHORT_VIEW = (84, 56)
-# The edges of each cue's regions, down a standing body or down the view.
+_BODY_VIEW = (112, 140)
+_SCENE_VIEW = (112, 56)
+# The edges of each cue's regions, down a standing body or down the photo.
 _EDGES = {
-    "head": np.array([0, 0.5, 1]),
-    "upper": np.array([0.14, 0.32, 0.52]),
-    "body": np.linspace(0, 1, 7),
+    "head": np.array([0, HEAD_SHARE / 2, HEAD_SHARE]),
+    "upper": np.array([HEAD_SHARE, 0.32, 0.52]),
+    "body": np.linspace(0, 1, STRIPES + 1),
     "scene": np.array([0, 1]),
 }
-
-# Heads and legs leave more of their regions to the background than the torso does, and they move.
-_BODY_WEIGHTS = np.array([0.8, 1.2, 1.2, 1, 0.85, 0.75], dtype=np.float32)
-_TEXTURE_WEIGHT = 0.85
+_SURROUNDINGS_EDGES = np.array([0, 0.5, 1])
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,69 +39,72 @@ class Regions:
     seen: Floats
 
 
+def body_frames(bodies: Floats, quarter_turns: list[int]) -> Floats:
+    pairs = zip(bodies, quarter_turns, strict=True)
+    return np.stack([_frame(body, _BODY_VIEW, turns) for body, turns in pairs])
+
+
 def describe_regions(
-    people: list[Person], bodies: Floats, shown: Floats, width: int, height: int
-) -> Task[dict[str, Regions]]:
-    """For one or more people, with their bodies clipped to the photo."""
-    tall, short = [], []
-    for person, body in zip(people, bodies, strict=True):
-        turns = person.quarter_turns
-        tall.append(_frame(body, upright_extent(body, turns), _TALL_VIEW, turns))
-        tall_px = 1.1 * upright_extent(person.head, turns)[1]
-        short.append(_frame(person.head, (0.8 * tall_px, tall_px), _SHORT_VIEW, turns))
-    short.append(_frame(np.array([0, 0, width, height]), (width, height), _SHORT_VIEW, 0))
-    body_bands, short_bands = yield [
-        Look("appearance cues", _TALL_VIEW, np.stack(tall)),
-        Look("appearance cues", _SHORT_VIEW, np.stack(short)),
+    frames: Floats, shown: Floats, width: int, height: int
+) -> Task[tuple[dict[str, Regions], Floats]]:
+    """The regions of some bodies, and the colours beside each. A frame holds the top `shown` of one."""
+    bands, scene_bands = yield [
+        Look("appearance cues", _BODY_VIEW, frames),
+        Look("appearance cues", _SCENE_VIEW, _frame(np.array([0, 0, width, height]), _SCENE_VIEW, 0)[None]),
     ]
     whole = np.ones_like(shown)
-    return {
-        "head": _pool(short_bands[:-1], _EDGES["head"], whole),
-        "upper": _pool(body_bands, _EDGES["upper"], shown),
-        "body": _pool(body_bands, _EDGES["body"], shown),
-        "scene": _pool(short_bands[-1:], _EDGES["scene"], whole[:1]),
-    }
+    regions = {name: _regions(bands, edges, shown) for name, edges in _EDGES.items() if name != "scene"}
+    regions["scene"] = _regions(scene_bands, _EDGES["scene"], whole[:1])
+    beside, _ = _pool(bands[..., -_COLOURS:], _SURROUNDINGS_EDGES, whole)
+    return regions, _unit(np.sqrt(beside))
 
 
-def to_vectors(name: str, regions: Regions) -> Floats:
-    """Each region's texture, then its colour; a region outside the photo is zeros."""
+def to_cues(regions: Mapping[str, Regions], surroundings: Floats) -> dict[str, Floats]:
+    """Each region's texture, then its colour; a region outside the photo is zeros. The scene has one row."""
     statistics = _statistics()
-    texture = (regions.texture - statistics[f"{name}_texture"]) @ statistics["texture_axes"]
-    colour = regions.colour - statistics[f"{name}_colour"]
-    vectors = np.concatenate([_TEXTURE_WEIGHT * _unit(texture), _unit(colour)], axis=2)
-    vectors *= (regions.seen * (_BODY_WEIGHTS if name == "body" else 1))[..., None]
-    return vectors.reshape(len(vectors), -1)
+    cues = {"surroundings": surroundings @ statistics["surroundings_axes"]}
+    for name, described in regions.items():
+        texture = (described.texture - statistics[f"{name}_texture"]) @ statistics["texture_axes"]
+        colour = (described.colour - statistics[f"{name}_colour"]) @ statistics["colour_axes"]
+        cues[name] = np.concatenate([_unit(texture), _unit(colour)], axis=2) * described.seen[..., None]
+    return {name: vectors.reshape(len(vectors), -1) for name, vectors in cues.items()}
 
 
 def dimensions() -> dict[str, int]:
-    return {name: (len(edges) - 1) * (TEXTURE_DIMENSIONS + _COLOURS) for name, edges in _EDGES.items()}
+    sizes = {
+        name: (len(edges) - 1) * (TEXTURE_DIMENSIONS + COLOUR_DIMENSIONS) for name, edges in _EDGES.items()
+    }
+    return sizes | {"surroundings": (len(_SURROUNDINGS_EDGES) - 1) * COLOUR_DIMENSIONS}
 
 
-def _frame(xyxy: Floats, extent: tuple[float, float], size: tuple[int, int], quarter_turns: int) -> Floats:
+def _frame(xyxy: Floats, size: tuple[int, int], quarter_turns: int) -> Floats:
     """The subject in the middle half of a view."""
-    return frame((xyxy[:2] + xyxy[2:]) / 2, (2 * extent[0], extent[1]), size, quarter_turns * np.pi / 2)
+    across, down = upright_extent(xyxy, quarter_turns)
+    return frame((xyxy[:2] + xyxy[2:]) / 2, (2 * across, down), size, quarter_turns * np.pi / 2)
 
 
-def _pool(bands: Floats, edges: Floats, shown: Floats) -> Regions:
-    """Average the bands, which span the top `shown` of the subject, into its regions."""
+def _pool(bands: Floats, edges: Floats, shown: Floats) -> tuple[Floats, Floats]:
+    """Average the bands, which span the top `shown` of the subject, into regions; and which are seen."""
     band_edges = np.linspace(0, 1, bands.shape[1] + 1) * shown[:, None, None]
     overlap = np.minimum(edges[1:, None], band_edges[..., 1:]) - np.maximum(
         edges[:-1, None], band_edges[..., :-1]
     )
     overlap = overlap.clip(min=0).astype(np.float32)
     covered = overlap.sum(axis=2)
-    pooled = overlap @ bands / np.maximum(covered, 1e-6)[..., None]
+    seen = (covered >= 0.4 * np.diff(edges)).astype(np.float32)
+    return overlap @ bands / np.maximum(covered, 1e-6)[..., None], seen
+
+
+def _regions(bands: Floats, edges: Floats, shown: Floats) -> Regions:
+    pooled, seen = _pool(bands, edges, shown)
     texture, subject, beside = np.split(pooled, [_TOKEN_DIMENSIONS, _TOKEN_DIMENSIONS + _COLOURS], axis=2)
     # A colour that is also common beside the box is mostly background.
-    subject = subject * (subject / (subject + 0.5 * beside + 1e-6)) ** 2
-    return Regions(
-        _unit(texture), _unit(np.sqrt(subject)), (covered >= 0.4 * np.diff(edges)).astype(np.float32)
-    )
+    own_share = subject / (subject + 0.5 * beside + 1e-6)
+    return Regions(texture, _unit(np.sqrt(subject * own_share**2, dtype=np.float32)), seen)
 
 
 def _unit(vectors: Floats) -> Floats:
-    scaled: Floats = vectors / np.maximum(np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True)), 1e-9)
-    return scaled
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-9), np.float32)
 
 
 @cache

@@ -1,6 +1,7 @@
 """Finding bodies, whether or not a face shows."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,27 +11,40 @@ from personrec.vision.views import Look, Task, frame
 
 _AREA_PX = 384 * 288
 _MIN_SCORE = 0.25
+_MIN_ANIMAL_SCORE = 0.5
 _MAX_ASPECT = 2.4
 _MAX_TILES = 8
 _TILE_OVERLAP = 0.5
 """In short sides of the photo."""
 
 
-def find_bodies(width: int, height: int) -> Task[tuple[Floats, Floats]]:
-    """Boxes in pixels and their scores, the surest first. The doubtful ones need a face to count."""
+class Bodies(NamedTuple):
+    """Boxes are in pixels."""
+
+    xyxy: Floats
+    scores: Floats
+    """The surest first. The doubtful ones need a face to count."""
+    animals_xyxy: Floats
+
+
+NO_BODIES = Bodies(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros((0, 4), np.float32))
+
+
+def find_bodies(width: int, height: int) -> Task[Bodies]:
     centres, extent = _tiles(width, height)
     size = _view_size(*extent)
     (outputs,) = yield [Look("people", size, np.stack([frame(centre, extent, size) for centre in centres]))]
-    tiles, queries = np.nonzero(outputs[..., 0] >= _MIN_SCORE)
-    scores, middles, sides = np.split(outputs[tiles, queries], [1, 3], axis=1)
+    tiles, queries = np.nonzero(outputs[..., :2].max(axis=2) >= _MIN_SCORE)
+    chances, middles, sides = np.split(outputs[tiles, queries], [2, 4], axis=1)
     corners = np.stack([middles - sides / 2, middles + sides / 2], axis=1).clip(0, 1)
     corners = ((corners - 0.5) * extent + centres[tiles, None]).astype(np.float32)
     # Where tiles overlap, a body belongs to the nearest, which sees the most of it.
     own = np.linalg.norm(corners.mean(axis=1)[:, None] - centres, axis=2).argmin(axis=1) == tiles
     own &= (corners[:, 1] > corners[:, 0]).all(axis=1)
-    xyxy, scores = corners[own].reshape(-1, 4), scores[own, 0]
+    boxes, (person, animal) = corners.reshape(-1, 4), (chances * own[:, None]).T
+    xyxy, scores = boxes[person >= _MIN_SCORE], person[person >= _MIN_SCORE]
     kept = [group[0] for group in suppress(xyxy, scores, 0.7, 1.01, len(xyxy))]
-    return xyxy[kept], scores[kept]
+    return Bodies(xyxy[kept], scores[kept], boxes[animal >= _MIN_ANIMAL_SCORE])
 
 
 def _tiles(width: int, height: int) -> tuple[Floats, tuple[float, float]]:

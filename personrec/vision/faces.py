@@ -10,7 +10,7 @@ from personrec.vision.geometry import box_around, iou, suppress
 from personrec.vision.instances import Floats
 from personrec.vision.views import Look, Task, frame, mirror, to_photo
 
-MAX_PEOPLE = 100
+MAX_PEOPLE = 300
 SMALL_VIEW = (128, 128)
 GLANCE_VIEW = (192, 160)
 
@@ -26,6 +26,7 @@ _FOUND_SCORE = 0.75
 _TURNED_SCORE = 0.87
 _SURE_SCORE = 0.91
 _CROWD = 5
+_PORTRAIT_SHARE = 0.25
 _QUARTER = math.pi / 2
 _EYES_TO_MOUTH = np.array([-1, -1, 0, 1, 1], dtype=np.float32)
 
@@ -78,10 +79,11 @@ def find_faces(width: int, height: int) -> Task[list[Face]]:
             more = yield from _search([_whole(width, height, _SEARCH_AREA_PX, roll)], turned)
             faces = _distinct(turned + more + faces)
 
-    # Faces beyond the limit of the search are likely where many lie near it, or a large photo shows none.
+    # Faces beyond the limit of the search are likely where many lie near it, or a large photo is no portrait.
     shrink = math.sqrt(width * height / _SEARCH_AREA_PX)
     crowded = sum(face.height < _SMALL_FACE_PX * shrink for face in faces) >= _CROWD
-    if (crowded and shrink > 1.4) or (not faces and shrink > 2.5):
+    is_portrait = any(face.height > _PORTRAIT_SHARE * min(width, height) for face in faces)
+    if (crowded and shrink > 1.4) or (not is_portrait and shrink > 2.5):
         more = yield from _search([_whole(width, height, 4 * _SEARCH_AREA_PX, roll)], faces)
         faces = _distinct(faces + more)
     return sorted(faces, key=lambda face: -face.height)

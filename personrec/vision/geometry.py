@@ -84,10 +84,13 @@ def best_row(xyxy: Floats, hint: Hint) -> int | None:
 def lies_aside(instances: Instances, row: int, hint: Hint) -> bool:
     """Whether a body box that picked this row may mean a neighbour whom the detectors missed.
 
-    A box that is merely loose, or shows only the upper body, has the same middle or holds the face.
+    A box that is merely loose, or shows only the upper body, has the same middle, holds the face, or holds
+    the whole body at its own height.
     """
     drawn, (body, _, face) = np.array([hint.xyxy], dtype=np.float32), instances.xyxy[row, :, None]
     if hint.part != "body" or iou(drawn, body).item() >= _SAME_BODY_IOU or inside(face, drawn).item() > 0.9:
+        return False
+    if inside(body, drawn).item() > 0.9 and np.ptp(body[0, 1::2]) > 0.8 * np.ptp(drawn[0, 1::2]):
         return False
     (left, right), (own_left, own_right) = drawn[0, ::2].tolist(), body[0, ::2].tolist()
     shift = abs(left + right - own_left - own_right) / 2

@@ -16,6 +16,10 @@ Floats = NDArray[np.float32]
 MIN_FACE_PX = 24
 """A face no taller than this resembles anybody."""
 
+STRIPES = 10
+TEXTURE_DIMENSIONS = 64
+"""The body cue has stripes from head to foot. Each has this many numbers of texture, then its colour."""
+
 TRAITS = (
     "face_score",  # the face detector's confidence, 0 to 1; like all face traits, 0 where there is no face
     "face_px",  # the face's height in the pixels that its cue was taken from

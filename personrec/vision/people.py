@@ -2,24 +2,27 @@
 
 import math
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from personrec.vision.faces import MAX_PEOPLE, Face
-from personrec.vision.geometry import area, box_around, inside, iou
+from personrec.vision.geometry import area, box_around, inside, intersection, iou
 from personrec.vision.instances import Floats
 
 # The least score of a body without a face: in the clear, too small to name, and on a surer body's spot.
 _LONE_BODY_SCORE = 0.55
 _SMALL_BODY_SCORE = 0.8
 _SURE_BODY_SCORE = 0.9
+_HUMAN_FACE_SCORE = 0.9
 _MIN_BODY_PX = 32
 _MIN_BODY_SHARE = 1 / 8
 _FACES_PER_BODY = 9.0
 _STANDING_ASPECT = 2.6
+_SAME_BODY_IOU = 0.5
+_SAME_HEAD_BODY_IOU = 0.35
+_LAST_RESORT = 10.0
 _NO_MATCH = 100.0
 
 
@@ -54,6 +57,18 @@ def join(faces: list[Face], bodies: Floats, scores: Floats, min_body_px: float) 
             if not _repeats(person, people):
                 people.append(person)
     return sorted(people, key=lambda person: -area(person.head))[:MAX_PEOPLE]
+
+
+def without_animals(people: list[Person], animals_xyxy: Floats) -> list[Person]:
+    """Drops each doubtful face that lies on an animal and on no human body."""
+    return [
+        person
+        for person in people
+        if person.face is None
+        or person.face.score >= _HUMAN_FACE_SCORE
+        or person.body_score >= _LONE_BODY_SCORE
+        or inside(person.face.xyxy[None], animals_xyxy).max(initial=0) < 0.6
+    ]
 
 
 def least_body_px(width: int, height: int) -> float:
@@ -107,12 +122,16 @@ def share_shown(person: Person, body: Floats, width: int, height: int) -> float:
 
 def _repeats(faceless: Person, others: list[Person]) -> bool:
     """Whether the detector has reported one person twice, with boxes of different extent."""
-    overlaps = iou(faceless.body[None], np.array([other.body for other in others]).reshape(-1, 4))[0]
-    return any(
-        faceless.body_score < _SURE_BODY_SCORE
-        or (other.face and inside(faceless.head[None], other.head[None]).item() > 0.75)
-        for other in compress(others, overlaps > 0.5)
-    )
+    bodies = np.array([other.body for other in others]).reshape(-1, 4)
+    for other, overlap in zip(others, iou(faceless.body[None], bodies)[0].tolist(), strict=True):
+        if overlap > _SAME_BODY_IOU and faceless.body_score < _SURE_BODY_SCORE:
+            return True
+        # Nobody else's head can be where a face shows.
+        if other.face and overlap > _SAME_HEAD_BODY_IOU:
+            shared = intersection(faceless.head[None], other.face.xyxy[None]).item()
+            if shared > 0.5 * min(area(faceless.head), area(other.face.xyxy)):
+                return True
+    return False
 
 
 def _down(quarter_turns: int) -> Floats:
@@ -134,9 +153,12 @@ def _owners(faces: list[Face], bodies: Floats, scores: Floats) -> dict[int, int]
     aside = np.abs((offsets * downs[..., ::-1]).sum(2)) / widths
     held = inside(boxes, bodies)
     costs = 0.5 * np.abs(depth - 0.75) + 2 * aside + 2 * (1 - held) + 3 * (1 - scores)
-    costs[(held < 0.6) | (depth > 4) | (heights > 16 * face_heights) | (heights < 0.8 * face_heights)] = (
-        _NO_MATCH
-    )
+    tallness = heights / face_heights
+    # A box may start below the brow, or hold a raised arm. It then goes to a face that has no other.
+    unusual = (held < 0.6) | (depth > 4) | (tallness > 16)
+    costs += _LAST_RESORT * unusual
+    costs[unusual & ((scores < _SURE_BODY_SCORE) | (aside > 0.3))] = _NO_MATCH
+    costs[(held < 0.3) | (depth > 6) | (tallness > 20) | (tallness < 0.8)] = _NO_MATCH
     rows, columns = linear_sum_assignment(costs)
     return {
         row: column

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from personrec.vision import appearance_cues
-from personrec.vision.bodies import find_bodies
+from personrec.vision.bodies import NO_BODIES, find_bodies
 from personrec.vision.face_cue import describe_faces
 from personrec.vision.faces import find_faces
 from personrec.vision.geometry import best_row, inside
@@ -19,17 +19,17 @@ from personrec.vision.people import (
     least_body_px,
     share_shown,
     upright_extent,
+    without_animals,
 )
 from personrec.vision.views import Task
 
 
 def find_people(width: int, height: int, hints: Sequence[Hint], cue_set: CueSet) -> Task[list[Person]]:
     # Bodies come first: they take one step, so the photos of a batch are still in step for the faces.
-    bodies, scores = np.zeros((0, 4), dtype=np.float32), np.zeros(0, dtype=np.float32)
-    if cue_set != "face":
-        bodies, scores = yield from find_bodies(width, height)
+    bodies = NO_BODIES if cue_set == "face" else (yield from find_bodies(width, height))
     faces = [] if cue_set == "faceless" else (yield from find_faces(width, height))
-    found = join(faces, bodies, scores, least_body_px(width, height))
+    found = join(faces, bodies.xyxy, bodies.scores, least_body_px(width, height))
+    found = without_animals(found, bodies.animals_xyxy)
     return (yield from honour(hints, found, width, height, cue_set != "faceless"))
 
 
@@ -53,11 +53,12 @@ def describe(
         hinted = {best_row(xyxy, hint) for hint in hints}
         rows = [row for row in range(len(people)) if telling[row] or row in hinted]
         if rows:
-            regions = yield from appearance_cues.describe_regions(
-                [people[row] for row in rows], bodies[rows], traits["body_shown"][rows], width, height
+            frames = appearance_cues.body_frames(bodies[rows], [people[row].quarter_turns for row in rows])
+            described = yield from appearance_cues.describe_regions(
+                frames, traits["body_shown"][rows], width, height
             )
-            for name, described in regions.items():
-                cues[name][rows] = appearance_cues.to_vectors(name, described)
+            for name, vectors in appearance_cues.to_cues(*described).items():
+                cues[name][rows] = vectors
     absent = np.zeros(len(people), dtype=np.float32)
     table = np.stack([traits.get(name, absent) for name in TRAITS], axis=1, dtype=np.float32)
     return Instances(xyxy, table, {name: to_int8(vectors) for name, vectors in cues.items()})

@@ -68,10 +68,11 @@ SPECS = (YUNET, SFACE, DETR, DINO)
 # Change a cue's preprocessing label whenever its old and new vectors could not be compared.
 _CUES = {
     "face": (SFACE, "five-point-1"),
-    "head": (DINO, "stripes-1"),
-    "upper": (DINO, "stripes-1"),
-    "body": (DINO, "stripes-1"),
-    "scene": (DINO, "stripes-1"),
+    "head": (DINO, "stripes-2"),
+    "upper": (DINO, "stripes-2"),
+    "body": (DINO, "stripes-2"),
+    "scene": (DINO, "stripes-2"),
+    "surroundings": (DINO, "stripes-2"),
 }
 
 

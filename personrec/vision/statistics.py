@@ -6,65 +6,105 @@ New statistics make new cues: change their labels in `specs.py`, and fit the cal
 """
 
 import argparse
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 from platformdirs import user_cache_path
+from scipy.linalg import eigh
 
 from personrec.photos.decode import decode
-from personrec.vision.appearance_cues import STATISTICS_PATH, TEXTURE_DIMENSIONS, Regions, describe_regions
+from personrec.vision.appearance_cues import (
+    COLOUR_DIMENSIONS,
+    STATISTICS_PATH,
+    Regions,
+    body_frames,
+    describe_regions,
+)
+from personrec.vision.augmentation import augment
+from personrec.vision.engines import Engine
 from personrec.vision.engines.cpu import CpuEngine
-from personrec.vision.instances import Floats
+from personrec.vision.instances import TEXTURE_DIMENSIONS, Floats
 from personrec.vision.people import share_shown
 from personrec.vision.pipeline import find_people
 from personrec.vision.specs import DECODE_SIDE_PX, fetch_weights, specs_for
-from personrec.vision.views import Pyramid, run_together
+from personrec.vision.views import Look, Pixels, Pyramid, frame, run_together
+
+_COPIES = 12
+_SIDE_PX = 224
+_SHRINKAGE = 0.5
+"""How much of the mean variance is added to every axis before whitening."""
+
+Described = tuple[dict[str, Regions], Floats]
 
 
-def measure(paths: Iterable[Path], cache_dir: Path) -> dict[str, list[Regions]]:
-    engine = CpuEngine(
-        {spec: fetch_weights(spec, None, cache_dir) for spec in specs_for("faceless")}, cache_dir, 1
-    )
-    regions = defaultdict(list)
+def find_views(paths: Iterable[Path], engine: Engine) -> list[tuple[Pixels, float]]:
+    """A square view of each tall person, and how much of a standing body it shows."""
+    views = []
     for path in paths:
         pixels = decode(path.read_bytes(), DECODE_SIDE_PX).pixels
-        height, width = pixels.shape[:2]
-        runner = engine.bind([Pyramid(pixels)])
-        (people,) = run_together([find_people(width, height, (), "faceless")], runner)
-        people = [person for person in people if person.body[3] - person.body[1] > height / 5]
-        if people:
-            bodies = np.stack([person.body for person in people])
-            shown = np.array([share_shown(person, person.body, width, height) for person in people])
-            (described,) = run_together([describe_regions(people, bodies, shown, width, height)], runner)
-            for name, value in described.items():
-                regions[name].append(value)
-    return regions
+        (height, width), pyramid = pixels.shape[:2], Pyramid(pixels)
+        (people,) = run_together([find_people(width, height, (), "faceless")], engine.bind([pyramid]))
+        for person in people:
+            left, top, right, bottom = person.body.tolist()
+            if bottom - top > height / 7:
+                centre, extent = ((left + right) / 2, (top + bottom) / 2), (2 * (right - left), bottom - top)
+                size = _SIDE_PX, _SIDE_PX
+                (view,) = pyramid.draw(Look("appearance cues", size, frame(centre, extent, size)[None]))
+                views.append((view, share_shown(person, person.body, width, height)))
+    return views
 
 
-def summarise(regions: dict[str, list[Regions]]) -> dict[str, Floats]:
-    """Each region's mean texture and colour, and the main axes of standardised texture."""
-    statistics, residuals = {}, []
-    for name, photos in regions.items():
-        seen = np.concatenate([photo.seen for photo in photos])[..., None]
-        texture = np.concatenate([photo.texture for photo in photos])
-        colour = np.concatenate([photo.colour for photo in photos])
-        statistics[f"{name}_texture"] = (texture * seen).sum(axis=0) / seen.sum(axis=0)
-        statistics[f"{name}_colour"] = (colour * seen).sum(axis=0) / seen.sum(axis=0)
-        residuals.append((texture - statistics[f"{name}_texture"])[seen[..., 0] > 0])
-    spread = np.concatenate(residuals).std(axis=0)
-    axes = np.linalg.svd(np.concatenate(residuals) / spread, full_matrices=False).Vh[:TEXTURE_DIMENSIONS]
-    return statistics | {"texture_axes": (axes / spread).T}
+def describe_copies(views: Sequence[tuple[Pixels, float]], engine: Engine) -> list[Described]:
+    """For each person, random copies side by side in one picture. Some are cut short."""
+    random = np.random.default_rng(0)
+    described = []
+    for view, shown in views:
+        copies = [augment(view, views[int(random.integers(len(views)))][0], random) for _ in range(_COPIES)]
+        kept = random.uniform(0.4, 2.5, _COPIES).clip(max=1).astype(np.float32)
+        lefts = np.arange(_COPIES) + 0.25
+        bodies = _SIDE_PX * np.column_stack([lefts, 0 * lefts, lefts + 0.5, kept])
+        task = describe_regions(body_frames(bodies, [0] * _COPIES), shown * kept, _SIDE_PX, _SIDE_PX)
+        described += run_together([task], engine.bind([Pyramid(np.hstack(copies))]))
+    return described
+
+
+def summarise(people: Sequence[Described]) -> dict[str, Floats]:
+    """Each region's means, and the axes of colour and texture: where people differ most, and copies least."""
+    statistics, spreads = {}, {}
+    for name in people[0][0]:
+        seen = np.stack([regions[name].seen for regions, _ in people])[..., None]
+        for part in ("texture", "colour"):
+            values = np.stack([getattr(regions[name], part) for regions, _ in people])
+            mean = statistics[f"{name}_{part}"] = (values * seen).sum(axis=(0, 1)) / seen.sum(axis=(0, 1))
+            if name == "body":
+                own = (values * seen).sum(axis=1, keepdims=True) / seen.sum(axis=1, keepdims=True).clip(min=1)
+                spreads[part] = [_moments((values - centre)[seen[..., 0] > 0]) for centre in (mean, own)]
+    total, within = spreads["texture"]
+    within += _SHRINKAGE * within.diagonal().mean() * np.eye(len(within))
+    beside = np.concatenate([surroundings.reshape(-1, surroundings.shape[2]) for _, surroundings in people])
+    return statistics | {
+        "texture_axes": eigh(total, within)[1][:, -TEXTURE_DIMENSIONS:],
+        "colour_axes": eigh(spreads["colour"][0])[1][:, -COLOUR_DIMENSIONS:],
+        "surroundings_axes": eigh(_moments(beside))[1][:, -COLOUR_DIMENSIONS:],
+    }
+
+
+def _moments(rows: Floats) -> Floats:
+    return rows.T @ rows / len(rows)
+
+
+def main(folders: Iterable[Path]) -> None:
+    cache_dir = user_cache_path("personrec")
+    weights = {spec: fetch_weights(spec, None, cache_dir) for spec in specs_for("faceless")}
+    engine = CpuEngine(weights, cache_dir, 1)
+    views = find_views((path for folder in folders for path in sorted(folder.glob("*.jpg"))), engine)
+    summary = summarise(describe_copies(views, engine))
+    arrays = {name: values.astype(np.float16) for name, values in summary.items()}
+    np.savez(STATISTICS_PATH, allow_pickle=False, **arrays)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
-    photos = [path for folder in parser.parse_args().folders for path in sorted(folder.glob("*.jpg"))]
-    summary = summarise(measure(photos, user_cache_path("personrec")))
-    np.savez(
-        STATISTICS_PATH,
-        allow_pickle=False,
-        **{name: values.astype(np.float16) for name, values in summary.items()},
-    )
+    main(parser.parse_args().folders)

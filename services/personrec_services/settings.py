@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from personrec.contract.events import CaptureTime
+from personrec.contract.events import Instant
 from personrec.recognition.recogniser import DEFAULT_TARGET_PRECISION
 from personrec.store.store import Consent
 from personrec.vision.instances import CueSet
@@ -219,7 +219,7 @@ class ReplaySettings(PipelineSettings, KafkaSettings):
     owner: str | None = Field(
         None, description="For a folder or prefix: whose it is. By default each subfolder is a user."
     )
-    listed_at: CaptureTime | None = Field(
+    listed_at: Instant | None = Field(
         None,
         description="For a manifest, folder or prefix, with --user: when it was listed. "
         "Its photos count as uploaded then, so an earlier opt-out does not keep them out.",

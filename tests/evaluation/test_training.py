@@ -47,8 +47,8 @@ def test_a_projection_that_gains_on_other_people_is_kept_and_helps_the_product(g
 def test_weights_that_the_photos_cannot_teach_stay_the_defaults(glared):
     tuning, results = glared
 
-    assert tuning.calibration.occasion == committed("all").occasion
-    assert tuning.calibration.face != committed("all").face
+    assert tuning.calibration.occasion == committed().occasion
+    assert tuning.calibration.face != committed().face
     assert "No two photos share an occasion" in results["notes"][-1]
 
 

@@ -1,11 +1,13 @@
 """A trained file on its way to users."""
 
+import hashlib
 import json
 import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 from personrec.errors import SetupError
 from personrec.library.library import Library, Policy
@@ -26,8 +28,8 @@ SHRINK = Projection(np.zeros(128, np.float32), noise("axis", 1, 128), np.array([
 
 def doubting(cue_set, **projections):
     """Its calibration believes in no name, so that it shows wherever it is in force."""
-    calibration = committed(cue_set)
-    return Tuning(cue_versions(cue_set), replace(calibration, name={"bias": -20.0}), projections)
+    calibration = replace(committed(), face_name={"bias": -20.0}, occasion_name={"bias": -20.0})
+    return Tuning(cue_versions(cue_set), calibration, projections)
 
 
 def test_a_file_comes_back_with_its_id_and_content():
@@ -37,7 +39,7 @@ def test_a_file_comes_back_with_its_id_and_content():
 
     assert (again.id, again.calibration) == (tuning.id, tuning.calibration)
     assert np.array_equal(again.projections["face"].axes, SHRINK.axes)
-    assert tuning.id != replace(tuning, calibration=committed("all")).id
+    assert tuning.id != replace(tuning, calibration=committed()).id
 
 
 def test_other_files_are_refused_by_name():
@@ -46,7 +48,7 @@ def test_other_files_are_refused_by_name():
         with pytest.raises(SetupError, match=r"^mine is damaged"):
             Tuning.from_bytes(content, "mine")
     with pytest.raises(SetupError, match="upgrade"):
-        Tuning.from_bytes(whole.replace(b'"format": 1', b'"format": 2'), "mine")
+        Tuning.from_bytes(whole.replace(b'"format": 2', b'"format": 3'), "mine")
 
 
 def test_a_projection_removes_its_axis_and_leaves_a_missing_cue_missing():
@@ -136,3 +138,16 @@ def test_a_new_store_keeps_its_tuning_until_an_upgrade_says_otherwise(tmp_path, 
     assert (run_tuning(plain).id, run_tuning(without)) == (tuning.id, None)
     remember_models(without, "face")
     assert run_tuning(plain) is None
+
+
+def test_a_file_of_format_1_keeps_its_id_and_projections_and_gets_todays_weights():
+    old = {"mean_face": [0.0] * 128, "face": {"bias": 1}, "occasion": {"bias": 1}, "name": {"bias": 1}}
+    manifest = json.dumps({"format": 1, "cues": cue_versions("face"), "calibration": old}).encode()
+    tensors = {f"face.{part}": values for part, values in SHRINK._asdict().items()}
+    content = safetensors.numpy.save({**tensors, "manifest": np.frombuffer(manifest, np.uint8)})
+
+    tuning = Tuning.from_bytes(content, "file")
+
+    assert (tuning.id, tuning.to_bytes()) == (hashlib.sha256(content).hexdigest()[:16], content)
+    assert np.array_equal(tuning.projections["face"].axes, SHRINK.axes)
+    assert tuning.calibration.face_name == committed().face_name

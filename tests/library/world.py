@@ -24,7 +24,7 @@ from personrec.vision.instances import Instances
 from tests.recognition.album import Seen, instances_of
 
 USER = "the-user"
-ALL_CUES = dict.fromkeys(("face", "head", "upper", "body", "scene"), "1")
+ALL_CUES = dict.fromkeys(("face", "head", "upper", "body", "scene", "surroundings"), "1")
 _ids = count()
 
 

@@ -36,7 +36,7 @@ def test_all_orientations_give_the_same_picture(formats, pattern):
 def test_heic_is_turned_once(formats):
     photo = decode((formats / "heif/arrow.heic").read_bytes(), 200)
     assert (photo.width, photo.height) == (3024, 4032)
-    assert photo.taken_at.isoformat() == "2018-07-31T14:52:07.557000+00:00"
+    assert photo.taken_at.isoformat() == "2018-07-31T14:52:07.557000"
     ink = photo.pixels[..., 1] < 0.6 * np.median(photo.pixels[..., 1])
     spans = [np.ptp(np.flatnonzero(row)) for row in ink if row.any()]
     assert np.argmax(spans) < 0.6 * len(spans) and spans[5] < spans[-5]  # The arrow points up.

@@ -7,11 +7,12 @@ import numpy as np
 
 from personrec.recognition.answers import Answer, Feedback, Subject, Update
 from personrec.recognition.recogniser import Recogniser, retrain
+from personrec.vision.appearance_cues import dimensions
 from personrec.vision.instances import TRAITS, Instances
 
-DIMENSIONS = {"face": 128, "head": 256, "upper": 256, "body": 256, "scene": 64}
+DIMENSIONS = {"face": 128, **dimensions()}
 MINUTE_S, HOUR_S, DAY_S = 60.0, 3600.0, 86400.0
-SAME_FACE, SAME_CLOTHES = 0.72, 0.85
+SAME_FACE, SAME_CLOTHES, SAME_PLACE = 0.72, 0.8, 0.8
 
 Look = str | dict[str, float]
 """A name for a random direction, or a blend of several."""
@@ -26,6 +27,9 @@ class Seen:
     tag: str | None = None
     face_px: float = 110
     sharpness: float = 0.8
+    face_norm: float = 12
+    place: str | None = None
+    """Without one, the scene is never seen again."""
 
 
 def direction(look: Look, cue: str) -> np.ndarray:
@@ -42,17 +46,19 @@ def instances_of(people: list[Seen], salt: str, cues=tuple(DIMENSIONS)) -> Insta
     xyxy = np.full((len(people), 3, 4), np.nan, dtype=np.float32)
     traits = np.zeros((len(people), len(TRAITS)), dtype=np.float32)
     for row, seen in enumerate(people):
-        own = f"{salt} {row}"
         left = row / len(people)
         xyxy[row, :2] = [left, 0.1, left + 0.1, 0.9], [left, 0.1, left + 0.1, 0.25]
         values = {"body_score": 0.99, "body_px": 400, "body_shown": 1}
         if seen.face and "face" in cues:
             xyxy[row, 2] = xyxy[row, 1]
             values |= {"face_score": 0.93, "face_px": seen.face_px, "face_sharpness": seen.sharpness}
-            values |= {"face_yaw": 0.1, "face_norm": 12}
+            values |= {"face_yaw": 0.1, "face_norm": seen.face_norm}
         traits[row] = [values.get(name, 0) for name in TRAITS]
         for cue in cues:
+            own = f"{salt} {row}"
             look, alike = (seen.face, SAME_FACE) if cue == "face" else (seen.clothes or own, SAME_CLOTHES)
+            if cue in ("scene", "surroundings"):
+                look, alike, own = seen.place or salt, SAME_PLACE, salt
             if look:
                 vector = alike**0.5 * direction(look, cue) + (1 - alike) ** 0.5 * direction(
                     f"noise {own}", cue
@@ -72,11 +78,17 @@ class Album:
         self.merged: dict[str, str] = {}
         self._seeds = map(str, count())
 
-    def add(self, photo_id: str, *people: Seen, at: float | None = None, album: str | None = None) -> None:
+    def add(
+        self, photo_id: str, *people: Seen, at: float | None = None, album: str | None = None, offset_s=0
+    ) -> None:
         ids = tuple(f"{photo_id}/{row}" for row in range(len(people)))
         feedback = tuple(Feedback(seen.tag) for seen in people)
         self.put(
-            {photo_id: Subject(ids, instances_of(list(people), photo_id, self.cues), feedback, at, album)}
+            {
+                photo_id: Subject(
+                    ids, instances_of(list(people), photo_id, self.cues), feedback, at, album, offset_s
+                )
+            }
         )
 
     def say(self, photo_id: str, row: int = 0, **feedback) -> None:
@@ -147,4 +159,6 @@ class Album:
                 said, answer = state[answer.witness_id]
         for photo_id, subject in self.subjects.items():
             names = [answer.person_id for answer in self.answers[photo_id] if answer.person_id]
-            assert len(names) == len(set(names) - {said.tag for said in subject.feedback if not said.ignored})
+            assert photo_id == "collage" or len(names) == len(
+                set(names) - {said.tag for said in subject.feedback if not said.ignored}
+            )

@@ -1,11 +1,19 @@
 """The fit learns from labels which evidence to believe."""
 
-import numpy as np
+from dataclasses import replace
 
-from personrec.evaluation.calibrate import fit
+import numpy as np
+import pytest
+
+from personrec.evaluation.extracted import Extracted
+from personrec.evaluation.fairness import STRANGERS, read_portraits, split_by, strangers
+from personrec.evaluation.fitting import fit
 from personrec.evaluation.labels import Label
+from personrec.evaluation.regression import Sample, regress
 from personrec.evaluation.scoring import score_names
 from personrec.evaluation.trials import Trial
+from personrec.evaluation.variations import retagged
+from personrec.recognition.calibration import committed
 from tests.recognition.album import Seen, instances_of
 
 
@@ -21,12 +29,34 @@ def party(name: str) -> Trial:
         )
         for guest, box in zip(guests, photos[file].boxes("body").tolist(), strict=True):
             labels.append(Label(file, guest, tuple(box), "body", "stranger"))
-    return Trial.of(labels, photos).spaced(60).retagged(random)
+    return retagged(Trial.of(labels, photos).spaced(60), random)
 
 
 def test_a_fit_carries_over_to_other_people():
     other = party("wedding")
-    score = score_names(other.labels, other.settle(fit([party("birthday")])))
+    score = score_names(
+        other.labels, other.settle(fit([party("birthday")], replace(committed(), face={}, occasion=())))
+    )
     assert score.wanted > 10
     assert score.precision == 1
     assert score.recall > 0.8
+
+
+def test_the_regression_finds_the_weights_of_a_softmax_with_nobody_as_an_option():
+    random = np.random.default_rng(0)
+    values = random.standard_normal((20_000, 3))
+    odds = np.column_stack([2 * values - 1, np.zeros(len(values))])
+    chosen = (odds + random.gumbel(size=odds.shape)).argmax(axis=1)
+    truth, questions = chosen[:, None] == np.arange(3), np.arange(len(values)).repeat(3)
+    sample = Sample({"value": values.ravel()}, truth.ravel(), np.ones(truth.size), questions)
+    assert regress([sample], {}) == pytest.approx({"value": 2, "bias": -1}, abs=0.06)
+    assert regress([sample._replace(truth=np.zeros(truth.size, bool))], {"value": 5}) == {"value": 5}
+
+
+def test_strangers_of_every_group_are_rarely_named(shared_photos, face_models, cache_dir):
+    portraits = read_portraits(shared_photos / "attributes", Extracted("face", cache_dir, face_models))
+    random = np.random.default_rng(2)
+    for group, alike in split_by(portraits, "group").items():
+        trials = [strangers(alike, random) for _ in range(10)]
+        given = [score_names(trial.labels, trial.settle()).given for trial in trials]
+        assert np.mean(given) <= 0.025 * STRANGERS, group

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from personrec.recognition.faces import unit
 from personrec.recognition.recogniser import Recogniser
+from personrec.vision.instances import to_int8
 from tests.recognition.album import DIMENSIONS, Album, Seen
 
 
@@ -28,22 +30,26 @@ def test_a_poor_face_neither_seeds_nor_bridges(album, poor):
     assert album.name("ben") is album.name("cleo") is None
 
 
-def test_a_small_face_needs_more_likeness_than_a_large_one(album):
-    album.add("tag", Seen("anna", tag="anna"))
-    album.add("large", Seen({"anna": 1, "one": 0.9}))
-    album.add("small", Seen({"anna": 1, "other": 0.9}, face_px=26))
-    assert (album.name("large"), album.name("small")) == ("anna", None)
+@pytest.mark.parametrize("poor", [{"face_px": 26}, {"face_norm": 5}], ids=["small", "enlarged"])
+def test_poor_faces_need_more_likeness_than_clear_ones(album, poor):
+    for name, traits in (("anna", {}), ("ben", poor)):
+        album.add(f"tag {name}", Seen(name, tag=name, **traits))
+        album.add(name, Seen({name: 1, f"not {name}": 0.7}, **traits))
+    assert (album.name("anna"), album.name("ben")) == ("anna", None)
 
 
 def test_close_rivals_mean_abstaining(album):
     anna, bea = {"family": 1, "anna": 0.6}, {"family": 1, "bea": 0.6}
     album.add("anna", Seen(anna, tag="anna"))
-    album.add("either", Seen({"family": 1, "anna": 0.3, "bea": 0.3}))
-    assert album.name("either") == "anna"
     album.add("bea", Seen(bea, tag="bea"))
-    album.add("plainly bea", Seen(bea))
+    album.add("either", Seen({"family": 1, "anna": 0.3, "bea": 0.3}))
+    subject = album.subjects["either"]
+    midway = to_int8(sum(unit(each.instances.cues["face"]) for each in list(album.subjects.values())[:2]))
+    cues = {**subject.instances.cues, "face": midway}
+    album.put({"either": replace(subject, instances=replace(subject.instances, cues=cues))})
     assert album.name("either") is None
     assert album.offered("either") == {"anna", "bea"}
+    album.add("plainly bea", Seen(bea))
     assert album.name("plainly bea") == "bea"
 
 
@@ -56,10 +62,11 @@ def test_a_person_has_several_looks(album):
 
 
 def test_a_name_is_suggested_once_in_a_photo_and_never_beside_its_tag(album):
-    album.add("tag", Seen("anna", tag="anna"), Seen("anna"))
+    album.add("tag", Seen("anna", tag="anna"))
     album.add("two", Seen({"anna": 1, "other": 0.6}), Seen("anna"))
-    assert album.name("tag", 1) is None
     assert (album.name("two", 0), album.name("two", 1)) == (None, "anna")
+    album.add("beside", Seen("anna", tag="anna"), Seen("anna"))
+    assert album.name("beside", 1) is None
 
 
 def test_a_collage_does_not_cost_the_other_photos_their_name(album):
@@ -115,10 +122,34 @@ def test_a_photo_may_lack_cues(album):
 
 
 def test_faces_alone_and_no_faces_at_all():
-    faces, faceless = Album(("face",)), Album(("head", "upper", "body", "scene"))
+    faces, faceless = Album(("face",)), Album(tuple(DIMENSIONS)[1:])
     for album in (faces, faceless):
         album.add("tag", Seen("anna", "red", tag="anna"), at=0)
         album.add("back", Seen(None, "red"), at=60)
         album.add("later", Seen("anna", "red"), at=1e6)
     assert (faces.name("back"), faces.name("later")) == (None, "anna")
     assert (faceless.name("back"), faceless.name("later")) == ("anna", None)
+
+
+def test_whoever_stands_beside_a_tag_is_not_that_person_elsewhere(album):
+    anna, sister = {"family": 1, "anna": 0.8}, {"family": 1, "sister": 0.8}
+    album.add("tag", Seen(anna, tag="anna"), Seen(sister))
+    album.add("anna", Seen(anna))
+    album.add("sister", Seen(sister))
+    assert (album.name("anna"), album.name("sister")) == ("anna", None)
+
+
+def test_a_face_that_clothes_have_named_reaches_other_days(album):
+    album.add("tag", Seen(None, "red", tag="anna"), at=0)
+    album.add("front", Seen("anna", "red"), at=60)
+    album.add("later", Seen("anna", "blue"), at=1e6)
+    album.add("back", Seen(None, "blue"), at=1e6 + 60)
+    assert [album.name(key) for key in ("front", "later", "back")] == ["anna"] * 3
+
+
+def test_the_clothes_of_an_earlier_release_name_nobody():
+    album = Album(("face", "head", "upper", "body", "scene"))
+    album.add("tag", Seen("anna", "red", tag="anna"), at=0)
+    album.add("back", Seen(None, "red"), at=60)
+    album.add("front", Seen("anna", "red"), at=120)
+    assert (album.name("back"), album.name("front")) == (None, "anna")

@@ -60,3 +60,16 @@ def test_a_rejection_is_a_negative_example(album):
     album.add("sister 3", Seen(sister))
     assert [photo_id for photo_id in album.answers if album.name(photo_id)] == ["anna"]
     assert album.group("sister 0") == album.group("sister 3") is not None
+
+
+def test_a_rejection_counts_against_that_name_alone(album):
+    album.add("anna", Seen("anna", tag="anna"))
+    album.add("ben", Seen("ben", tag="ben"))
+    for number in range(3):
+        album.add(f"p{number}", Seen({"ben": 1, "older": 0.6}))
+    album.settle()
+    before = [album.answers[f"p{number}"] for number in range(3)]
+    album.say("p0", rejected=frozenset({"anna"}))
+    assert [album.name(f"p{number}") for number in range(3)] == ["ben"] * 3
+    album.settle()
+    assert [album.answers[f"p{number}"] for number in range(3)] == before

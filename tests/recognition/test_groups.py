@@ -22,16 +22,16 @@ def test_recurring_people_get_stable_groups_and_passers_by_do_not(album):
 
 def test_groups_merge_into_the_larger(album):
     for number, look in enumerate(["young"] * 3 + ["old"] * 2):
-        album.add(f"p{number}", Seen(look))
+        album.add(f"p{number}", Seen({"anna": 0.8, look: 1}))
     young, old = album.group("p0"), album.group("p4")
-    album.add("between", Seen({"young": 1, "old": 1}))
+    album.add("between", Seen({"anna": 1.6, "young": 1, "old": 1}))
     assert album.merged == {old: young}
     assert {album.group(photo_id) for photo_id in album.answers} == {young}
 
 
 def test_a_correction_splits_a_group():
-    album = Album()
-    for number, look in enumerate(["anna"] * 3 + ["ben"] * 2 + [{"anna": 1, "ben": 1}]):
+    album, anna, ben = Album(), {"family": 0.8, "anna": 1}, {"family": 0.8, "ben": 1}
+    for number, look in enumerate([anna] * 3 + [ben] * 2 + [{"family": 1.6, "anna": 1, "ben": 1}]):
         album.add(f"p{number}", Seen(look))
     whole = album.group("p4")
     assert album.group("p0") == whole

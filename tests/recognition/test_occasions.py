@@ -4,8 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from personrec.recognition.occasions import MAX_PHOTOS_AT_ONCE
-from tests.recognition.album import DAY_S, HOUR_S, MINUTE_S, Seen
+from personrec.recognition.answers import Feedback, Subject
+from personrec.recognition.calibration import committed
+from personrec.recognition.gallery import as_rows
+from personrec.recognition.retraining import whole_gallery
+from personrec.recognition.windows import MAX_PHOTOS_AT_ONCE, REACH, windows
+from tests.recognition.album import DAY_S, DIMENSIONS, HOUR_S, MINUTE_S, Seen, instances_of
 
 
 def test_a_recognised_face_names_earlier_backs(album):
@@ -50,15 +54,49 @@ def test_a_corrected_time_takes_the_name_back(album):
     assert album.offered("back") == set()
 
 
-def test_a_bulk_of_equal_times_is_no_occasion(album):
-    album.add("tag", Seen("anna", "red", tag="anna"), at=0)
-    album.add("back", Seen(None, "red"), at=0)
-    assert album.name("back") == "anna"
-    for number in range(MAX_PHOTOS_AT_ONCE - 1):
-        album.add(f"scan {number}", at=0)
-    assert album.offered("back") == set()
-    album.put({"scan 0": None})
-    assert album.name("back") == "anna"
+@pytest.mark.parametrize(("place", "name"), [("beach", "anna"), (None, None)], ids=["burst", "scans"])
+def test_many_photos_with_one_time_are_an_occasion_only_at_one_place(album, place, name):
+    for number in range(MAX_PHOTOS_AT_ONCE):
+        album.add(f"other {number}", Seen(place=place), at=0)
+    album.add("tag", Seen("anna", "red", tag="anna", place=place), at=0)
+    album.add("back", Seen(None, "red", place=place), at=0)
+    assert album.name("back") == name
+
+
+def test_thousands_of_scans_with_one_time_are_compared_in_bounded_windows():
+    subject = Subject(("",), instances_of([Seen(place="scanner")], "scan"), (Feedback(),), 0)
+    gallery = whole_gallery({str(number): subject for number in range(2000)}, DIMENSIONS, committed())
+    sizes = [len(each.around) for each in windows(gallery, as_rows([0, 1000]), committed().face)]
+    assert sizes == [1 + REACH, 1 + 2 * REACH]
+
+
+@pytest.mark.parametrize("offset_h", [9, -7])
+def test_a_camera_without_a_time_zone_is_at_the_phones_party(album, offset_h):
+    local_s, offset_s = 100 * DAY_S + 23.9 * HOUR_S, int(offset_h * HOUR_S)
+    album.add("camera", Seen(None, "red"), at=local_s + 20 * MINUTE_S, offset_s=None)
+    album.add("phone", Seen("anna", "red", tag="anna"), at=local_s - offset_s, offset_s=offset_s)
+    album.add("in UTC", Seen(None, "red"), at=local_s - offset_s + MINUTE_S)
+    album.add("hours away", Seen(None, "red"), at=local_s - offset_s, offset_s=None)
+    assert [album.name(key) for key in ("camera", "in UTC", "hours away")] == ["anna", "anna", None]
+
+    album.put({"phone": replace(album.subjects["phone"], utc_offset_s=0)})
+    assert [album.name(key) for key in ("camera", "in UTC", "hours away")] == [None, "anna", "anna"]
+
+
+def test_a_photo_cut_at_the_waist_matches_a_whole_one(album):
+    album.add("tag", Seen("anna", "red", tag="anna"), Seen(None, "blue"), at=0)
+    album.add("cut", Seen(None, "red"), Seen(None, "green"), at=MINUTE_S)
+    subject = album.subjects["cut"]
+    body = subject.instances.cues["body"].copy()
+    body[:, body.shape[1] // 2 :] = 0
+    album.put(
+        {
+            "cut": replace(
+                subject, instances=replace(subject.instances, cues={**subject.instances.cues, "body": body})
+            )
+        }
+    )
+    assert (album.name("cut", 0), album.name("cut", 1)) == ("anna", None)
 
 
 @pytest.mark.parametrize("together", [True, False], ids=["team photo", "one at a time"])

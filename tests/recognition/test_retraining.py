@@ -109,4 +109,4 @@ def test_a_large_library_is_searched_by_cells_and_still_finds_its_neighbours():
     vectors = faces.unit(np.repeat(people, 2, axis=0) + 0.05 * random.standard_normal((2 * len(people), 128)))
     index = faces.FaceIndex(approximate=True)
     index.add(np.arange(len(vectors)), vectors)
-    assert np.mean(index.nearest(vectors[:400:2], 2)[:, 1] == np.arange(1, 400, 2)) > 0.95
+    assert np.mean(index.search(vectors[:400:2], 2)[0][:, 1] == np.arange(1, 400, 2)) > 0.95

@@ -28,6 +28,8 @@ from tests.services.harness import Service, Topics, event, personrec, write_json
 
 USERS = ("ann", "bob", "cat", "dan")
 VICTIMS = ("ShardActor", "ExtractorActor", "Pool", "service")
+RECENT_UPLOADS = 100
+"""Feedback on older photos would mostly be on erased ones."""
 FACE_OF = {"Eileen": [0.38, 0.15, 0.65, 0.35], "Grace": [0.33, 0.22, 0.7, 0.55]}
 
 
@@ -99,7 +101,7 @@ class Storm:
             return self.event(
                 "photo.uploaded", user, photo_id=f"p{number}", uri=f"{self.photos.url}/{name}/{number % 4}"
             )
-        user, photo_id, name = self.random.choice(self._uploaded)
+        user, photo_id, name = self.random.choice(self._uploaded[-RECENT_UPLOADS:])
         if roll < 0.88:
             event_type = "person.tagged" if roll < 0.8 else "suggestion.rejected"
             return self.event(

@@ -17,7 +17,7 @@ from personrec.vision.specs import SFACE, cue_versions
 from personrec.vision.views import Look, Pyramid, frame
 from tests.vision.scenes import ASTRONAUT, CAMERAMAN, COFFEE, group, hidden_face, photo, resized
 
-VIEW_SIZES = {"people": (64, 64), "faces": (64, 64), "face cue": (112, 112), "appearance cues": (84, 56)}
+VIEW_SIZES = {"people": (64, 64), "faces": (64, 64), "face cue": (112, 112), "appearance cues": (112, 56)}
 
 
 @pytest.fixture(scope="module")

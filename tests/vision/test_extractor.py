@@ -90,7 +90,7 @@ def test_faceless_needs_no_face_files(cache_dir, tmp_path):
     faceless = Extractor("faceless", models_dir=tmp_path, cache_dir=cache_dir, device="cpu", threads=1)
     hint = Hint(ASTRONAUT_FACE, "face")
     found = people_in(faceless, ASTRONAUT, [hint])
-    assert found.cues.keys() == {"head", "upper", "body", "scene"}
+    assert found.cues.keys() == {"head", "upper", "body", "scene", "surroundings"}
     assert (len(found), pick(found, hint)) == (1, 0)
 
 
@@ -133,7 +133,7 @@ def test_sixty_faces(extractor, astronaut, tile_px):
 
 
 def test_a_crowd_is_cut_to_the_limit(face_extractor):
-    assert len(people_in(face_extractor, group(12, 20, 100))) == MAX_PEOPLE
+    assert len(people_in(face_extractor, group(16, 20, 100))) == MAX_PEOPLE
 
 
 @pytest.mark.parametrize("axis", [0, 1])
@@ -170,7 +170,7 @@ def test_a_loose_or_tight_hint_does_not_duplicate(extractor, astronaut, xyxy):
 
 def test_a_hint_finds_a_face_too_small_for_the_search(face_extractor, astronaut):
     pixels = group(1, 1, 50)
-    pixels[600:1112, 900:1412] = ASTRONAUT
+    pixels[400:1500, 900:2000] = resized(ASTRONAUT[20:260, 105:345], 1100, 1100)
     hint = Hint((20 / 2016, 110 / 1512, 46 / 2016, 140 / 1512), "face")
     assert len(people_in(face_extractor, pixels)) == 1
     found = people_in(face_extractor, pixels, [hint])
@@ -196,3 +196,11 @@ print("torch" in sys.modules, re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/st
     imported_torch, peak_kib = output.split()
     assert imported_torch == "False"
     assert int(peak_kib) < 1 << 20
+
+
+def test_no_pet_has_a_human_face(extractor, shared_photos):
+    for number in (2, 9, 22, 25, 33, 72, 101, 106):
+        [found] = extractor.extract(
+            [extractor.decode((shared_photos / "pets" / f"{number:04}.jpg").read_bytes())]
+        )
+        assert not found.trait("face_score").any()

@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 
 from personrec.vision.faces import MAX_PEOPLE, Face
-from personrec.vision.people import are_doubtful, join, share_shown
+from personrec.vision.people import are_doubtful, join, share_shown, without_animals
 
 UPRIGHT = np.array([[-0.2, -0.1], [0.2, -0.1], [0, 0.1], [-0.15, 0.3], [0.15, 0.3]], dtype=np.float32)
 
@@ -71,3 +73,21 @@ def test_only_the_photo_s_edge_cuts_a_body_short():
     (person,) = joined([face(200, 50, 60)], [[100, 0, 300, 270]], [0.99])
     assert share_shown(person, person.body, 400, 270) == 0.5
     assert share_shown(person, person.body, 400, 400) == 1
+
+
+def test_a_box_that_starts_at_the_nose_is_still_that_persons():
+    (person,) = joined([face(200, 50, 60)], [[100, 52, 300, 600]], [0.99])
+    assert person.face and person.body_score
+
+
+def test_no_second_person_has_their_head_where_a_face_shows():
+    assert len(joined([face(200, 50, 70)], [[60, 0, 280, 600], [140, 10, 290, 480]], [0.97, 0.96])) == 1
+
+
+def test_a_doubtful_face_on_an_animal_is_dropped_unless_it_has_a_body():
+    dog, sure = replace(face(100, 100, 60), score=0.84), face(300, 100, 60)
+    rider = replace(face(500, 100, 60), score=0.84)
+    people = joined([dog, sure, rider], [[440, 50, 560, 500]], [0.99])
+    kept = without_animals(people, np.array([[0, 0, 600, 600]], dtype=np.float32))
+    assert sorted(person.face.centre[0] for person in kept) == [300, 500]
+    assert len(without_animals(people, np.zeros((0, 4), dtype=np.float32))) == 3

@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 
 from personrec.photos.photo import Photo
-from personrec.vision.appearance_cues import describe_regions, to_vectors
+from personrec.vision.appearance_cues import HEAD_SHARE, body_frames, describe_regions, to_cues
 from personrec.vision.extractor import Extractor
 from personrec.vision.instances import Floats, Instances, to_int8
-from personrec.vision.people import Person, body_of_head
+from personrec.vision.people import body_of_head
 from personrec.vision.views import Look, Pyramid, frame, run_together
 
-VERSION = "fixed regions 1"
+VERSION = "fixed regions 2"
 _RGB_VIEW = (40, 40)
 # A face's corners within its head box, for where none was detected.
 _FACE_IN_HEAD = np.array([0.1, 0.21, 0.9, 0.98], dtype=np.float32)
@@ -28,14 +28,12 @@ def fixed_regions(extractor: Extractor, photo: Photo, people: Instances) -> Inst
     if extractor.cue_set != "face":
         regressed = np.tile(heads[:, :2], 2) + np.tile(heads[:, 2:] - heads[:, :2], 2) * _FACE_IN_HEAD
         bodies = np.stack([body_of_head(head) for head in heads])
-        whole = np.ones(len(heads), dtype=np.float32)
-        tasks = [
-            describe_regions(list(map(Person, bodies, boxes)), bodies, whole, width, height)
-            for boxes in (heads, np.where(np.isnan(faces), regressed, faces))
-        ]
-        of_heads, of_faces = run_together(tasks, extractor.engine.bind([pyramid, pyramid]))
-        vectors = {name: to_vectors(name, regions) for name, regions in of_heads.items()}
-        vectors["f"] = to_vectors("head", of_faces["head"])
+        boxes = np.concatenate([bodies, heads, np.where(np.isnan(faces), regressed, faces)])
+        shown = np.repeat(np.array([1, HEAD_SHARE, HEAD_SHARE], dtype=np.float32), len(heads))
+        task = describe_regions(body_frames(boxes, [0] * len(boxes)), shown, width, height)
+        described = to_cues(*run_together([task], extractor.engine.bind([pyramid]))[0])
+        vectors = {name: described[name][: len(heads)] for name in ("upper", "body", "scene")}
+        _, vectors["head"], vectors["f"] = np.split(described["head"], 3)
         for name, rows in vectors.items():
             cues[name] = to_int8(np.broadcast_to(rows, (len(heads), rows.shape[1])))
     return replace(people, cues=cues)

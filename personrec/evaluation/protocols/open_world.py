@@ -7,9 +7,11 @@ import numpy as np
 from personrec.evaluation.figures import Results
 from personrec.evaluation.paper.methods import Paper
 from personrec.evaluation.product import settle
+from personrec.evaluation.protocols.effort import effort
 from personrec.evaluation.protocols.outcomes import Outcomes, grouping
 from personrec.evaluation.protocols.thresholds import above_tau, sweep
 from personrec.evaluation.study import Study
+from personrec.evaluation.trials import Trial
 
 DAY_S = 86_400.0
 MAX_MISTAKES = 24
@@ -40,6 +42,8 @@ def open_world(study: Study, paper: Paper, target_precision: float, found_lambda
         "a_day_apart": {file: day * DAY_S for day, file in enumerate(sorted(photos), 1)},
         "no_times": {},
     }
+    calibration = study.tuning.calibration if study.tuning else None
+    trial = Trial(study.labels, photos, study.times_s)
     untagged = settle(study, study.photos_given([]), [], study.times_s, study.tuning, target_precision)
     return {
         "tags": len(tags),
@@ -52,6 +56,7 @@ def open_world(study: Study, paper: Paper, target_precision: float, found_lambda
         "controls": {
             name: ours_with(times_s).naming() for name, times_s in controls.items() if study.times_s
         },
+        "effort": effort(trial, study.people, calibration, target_precision),
         "groups": grouping(study.labels, study.people, untagged),
         "mistakes": _mistakes(study, ours, test.tolist()),
     }

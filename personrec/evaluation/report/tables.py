@@ -110,6 +110,11 @@ def _open_world(world: Results, target_precision: float) -> Iterator[Table]:
             for name, each in methods.items()
         },
     )
+    yield _table(
+        "Effort",
+        "Ours, once a simulated user has answered the review page's first questions.",
+        {f"{count} answers": {key: each[key] for key in _NAMING} for count, each in world["effort"].items()},
+    )
     groups = {f"group_{name}": figure for name, figure in world["groups"].items()}
     own = {"ours": {"calibration_error": world["calibration"]["error"], **groups}}
     yield _table("Calibration, and groups", "Groups are scored pairwise, in a library with no tags.", own)

@@ -2,14 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from personrec.errors import SetupError
-from personrec.evaluation.calibrate import fit
 from personrec.evaluation.figures import Mask, Results, ratio
+from personrec.evaluation.fitting import fit
 from personrec.evaluation.labels import Label
 from personrec.evaluation.product import settle
 from personrec.evaluation.protocols.outcomes import Outcomes
@@ -20,7 +19,7 @@ from personrec.evaluation.training.projections import ACROSS, WITHIN, Axes, judg
 from personrec.evaluation.trials import Trial
 from personrec.recognition.calibration import Calibration, committed
 from personrec.tuning import Projection, Tuning, project
-from personrec.vision.instances import CueSet, Floats, Instances
+from personrec.vision.instances import Floats, Instances
 from personrec.vision.specs import cue_versions
 
 MIN_PEOPLE = 16
@@ -62,7 +61,7 @@ def train(
         for labels, photos in [_part(study, among[examples.sets == number], learnt)]
         if labels
     ]
-    calibration, notes = _calibrated(trials, cue_set)
+    calibration, notes = _calibrated(trials)
     tuning = Tuning(cue_versions(cue_set), calibration, projections(TEST))
     return tuning, {
         "tuning": tuning.id,
@@ -115,18 +114,15 @@ def _part(
     }
 
 
-def _calibrated(trials: Sequence[Trial], cue_set: CueSet) -> tuple[Calibration, list[str]]:
-    """Weights that these photos cannot teach stay the default's, with those that rest on them."""
-    fitted, default = fit(trials), committed(cue_set)
-    if default.face and not fitted.face:
+def _calibrated(trials: Sequence[Trial]) -> tuple[Calibration, list[str]]:
+    """Weights that these photos cannot teach stay the default's."""
+    fitted, default = fit(trials, committed()), committed()
+    cue_names = trials[0].cue_names
+    if "face" in cue_names and fitted.face == default.face:
         raise SetupError("These photos have too few clear faces to calibrate on; add sets that have some.")
-    if default.occasion and not fitted.occasion:
-        note = "No two photos share an occasion, so only the weights for faces were fitted."
-    elif not fitted.name:
-        note = "The tags gave too few right and wrong names to learn from, so the default weighs names."
-    else:
-        return fitted, []
-    return replace(fitted, occasion=fitted.occasion or default.occasion, name=default.name), [note]
+    if "body" in cue_names and fitted.occasion == default.occasion:
+        return fitted, ["No two photos share an occasion, so only the weights for faces were fitted."]
+    return fitted, []
 
 
 def _test(studies: Sequence[Study], examples: Examples, tuning: Tuning, target_precision: float) -> Results:

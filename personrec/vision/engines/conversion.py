@@ -31,14 +31,16 @@ class _Recipe:
     """How much of a calibration photo's side an example shows."""
 
 
-# The cue networks keep their first blocks in full precision: those would cause most of the rounding error.
+# The face cue keeps its first blocks in full precision: those would cause most of the rounding error.
 _RECIPES: dict[Role, _Recipe] = {
     "people": _Recipe((1, -1, -1, 3), (384, 288), r"backbone\.\d+|.*\.mlp"),
     "faces": _Recipe((1, -1, -1, 3), (128, 96)),
     "face cue": _Recipe(
         (1, 112, 112, 3), (112, 112), r"trunk\.([4-9]|1\d)\.pointwise|project", (0.2, 0.3, 1.3)
     ),
-    "appearance cues": _Recipe((-1, -1, 84, 3), (84, 112), r".*[1-9]\.mlp", (0.2, 0.4, 0.7, 1.3)),
+    "appearance cues": _Recipe(
+        (-1, -1, 112, 3), (112, 140), r".*\d\.(mlp|attention\.(query|key|value|out))", (0.2, 0.4, 0.7, 1.3)
+    ),
 }
 # Freely licensed photos inside scikit-image's wheel, each with the place of its subject.
 _CALIBRATION = {

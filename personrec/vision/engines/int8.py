@@ -36,7 +36,7 @@ class _Range:
 
 @torch.no_grad()
 def mark_int8(module: nn.Module, pattern: str, examples: Iterable[Tensor]) -> None:
-    """Replace the convolutions, residual blocks and perceptrons whose names match."""
+    """Replace the convolutions, residual blocks, linear layers and perceptrons whose names match."""
     ranges = _observe(module, examples)
     for name, layer in list(module.named_modules()):
         if re.fullmatch(pattern, name):
@@ -46,10 +46,9 @@ def mark_int8(module: nn.Module, pattern: str, examples: Iterable[Tensor]) -> No
 def _marked(layer: nn.Module, ranges: Mapping[nn.Module, _Range]) -> nn.Module:
     if isinstance(layer, nn.Conv2d):
         return _balanced(layer, ranges[layer])
-    if isinstance(layer, nn.Linear):
-        return _balanced(convolution(layer.weight[..., None, None], layer.bias), ranges[layer])
-    if isinstance(layer, nn.Sequential):
-        return _TokensAsPixels(*(_marked(part, ranges) for part in layer))
+    if isinstance(layer, nn.Linear | nn.Sequential):
+        parts = layer if isinstance(layer, nn.Sequential) else [layer]
+        return _TokensAsPixels(*(_pointwise(part, ranges) for part in parts))
     if isinstance(layer, Bottleneck):
         # Branch and shortcut share one rounded input, so that it stays in eight bits between blocks.
         first, *rest = layer.branch
@@ -58,6 +57,12 @@ def _marked(layer: nn.Module, ranges: Mapping[nn.Module, _Range]) -> nn.Module:
         layer.shortcut = _weights_only(layer.shortcut, seen)
         return nn.Sequential(_Rounding(float(seen.high.max()) / _INPUT_STEPS), layer)
     return layer
+
+
+def _pointwise(layer: nn.Module, ranges: Mapping[nn.Module, _Range]) -> nn.Module:
+    if not isinstance(layer, nn.Linear):
+        return layer
+    return _balanced(convolution(layer.weight[..., None, None], layer.bias), ranges[layer])
 
 
 def _observe(module: nn.Module, examples: Iterable[Tensor]) -> dict[nn.Module, _Range]:

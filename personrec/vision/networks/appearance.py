@@ -2,20 +2,20 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d
+from torch.nn.functional import avg_pool2d, layer_norm
 
 from personrec.vision.networks.dino import PATCH_PX, Dino
 from personrec.vision.networks.weights import Weights
 
-_VIEW_COLUMNS = 84
-_CELL = (2, 3)
+_VIEW_COLUMNS = 112
+_CELL = (2, 4)
 _BAND_ROWS = PATCH_PX // _CELL[0]
 _BINS = 5
 _CHROMA_RANGE = 0.18
 
 
 class Appearance(nn.Module):
-    """Takes views 84 wide whose middle half is the subject; the quarters beside it are its surroundings.
+    """Takes views 112 wide whose middle half is the subject; the quarters beside it are its surroundings.
 
     Returns (n, rows / 14, 384 + 125 + 125): for each band, DINOv2's mean token of the subject, the subject's
     colour histogram, and that of the surroundings.
@@ -25,15 +25,17 @@ class Appearance(nn.Module):
         super().__init__()
         patches_across = _VIEW_COLUMNS // 2 // PATCH_PX
         self.dino = Dino(weights, patches_across)
-        self.token_weights = nn.Buffer(_bell(patches_across))
+        self.token_weights = nn.Buffer(_bell(patches_across, 0.25))
         quarter = _VIEW_COLUMNS // _CELL[1] // 4
-        self.subject = nn.Buffer(nn.functional.pad(_bell(2 * quarter), (quarter, quarter)).repeat(_BAND_ROWS))
+        self.subject = nn.Buffer(
+            nn.functional.pad(_bell(2 * quarter, 0.2), (quarter, quarter)).repeat(_BAND_ROWS)
+        )
         self.beside = nn.Buffer((self.subject == 0) / (2 * quarter))
         self.bins = nn.Buffer(torch.arange(_BINS, dtype=torch.float32)[:, None])
 
     def forward(self, pixels: Tensor) -> Tensor:
         tokens = self.dino(pixels[:, :, _VIEW_COLUMNS // 4 : -_VIEW_COLUMNS // 4])
-        tokens = tokens.unflatten(1, (-1, len(self.token_weights)))
+        tokens = torch.unflatten(layer_norm(tokens, tokens.shape[2:]), 1, (-1, len(self.token_weights)))
         texture = (tokens * self.token_weights[:, None]).sum(2)
         return torch.cat([texture, self._colours(pixels)], dim=2)
 
@@ -57,6 +59,6 @@ class Appearance(nn.Module):
         return torch.relu(1 - (values.clamp(0, 1) * (_BINS - 1) - self.bins).abs())
 
 
-def _bell(count: int) -> Tensor:
+def _bell(count: int, spread: float) -> Tensor:
     """Weights across a box. Its edges are mostly background."""
-    return (-(((torch.arange(count) + 0.5) / count - 0.5) ** 2) / (2 * 0.2**2)).softmax(0)
+    return (-(((torch.arange(count) + 0.5) / count - 0.5) ** 2) / (2 * spread**2)).softmax(0)

@@ -16,6 +16,8 @@ from personrec.vision.networks.weights import (
 )
 
 _PERSON = 1
+_ANIMALS = slice(16, 26)
+"""COCO's classes from bird to giraffe."""
 _STAGE_DEPTHS = (3, 4, 6, 3)
 # Every decoder layer was trained to answer, and the last two add nothing that we could measure.
 _DECODER_DEPTH = 4
@@ -24,7 +26,7 @@ _ROW_OFFSET = 0.15
 
 
 class Detr(nn.Module):
-    """Returns (n, 100, 5): the probability of a person, then centre and size as fractions of the input."""
+    """Returns (n, 100, 6): the chances of a person and an animal, then centre and size as input fractions."""
 
     def __init__(self, weights: Weights) -> None:
         super().__init__()
@@ -62,8 +64,9 @@ class Detr(nn.Module):
         for layer in self.decoder:
             found = layer(found, self.queries, keys, memory)
         found = self.norm(found)
-        person = self.classify(found).softmax(2)[..., _PERSON : _PERSON + 1]
-        return torch.cat([person, self.locate(found)], dim=2)
+        chances = self.classify(found).softmax(2)
+        person, animal = chances[..., _PERSON : _PERSON + 1], chances[..., _ANIMALS].sum(2, keepdim=True)
+        return torch.cat([person, animal, self.locate(found)], dim=2)
 
 
 def _sine_places(grid: Tensor) -> Tensor:

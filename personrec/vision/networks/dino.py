@@ -8,7 +8,7 @@ from personrec.vision.networks.layers import Attention, ImageNetInput
 from personrec.vision.networks.weights import Weights, convolution, layer_norm, linear, under
 
 PATCH_PX = 14
-_DEPTH = 4
+_DEPTH = 6
 
 
 class Dino(nn.Module):

@@ -8,7 +8,7 @@ from urllib.parse import unquote_plus
 import jmespath
 from pydantic import BaseModel, ValidationError
 
-from personrec.contract.events import CaptureTime
+from personrec.contract.events import Instant
 from personrec.contract.parsing import read_json
 from personrec.errors import Failure, InputError, SetupError
 from personrec.library.state import digest
@@ -33,7 +33,7 @@ _KEY_PARTS = {"user_id", "photo_id", "album_id"}
 
 class _Change(BaseModel, frozen=True):
     name: str
-    time: CaptureTime | None
+    time: Instant | None
     bucket: str
     key: str
     etag: str | None

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from personrec.contract.events import CaptureTime, Event
+from personrec.contract.events import Event, Instant
 from personrec.contract.parsing import MAX_MESSAGE_BYTES, check_event, read_json
 from personrec.contract.records import DeadLetter, Position
 from personrec.errors import Failure, InputError
@@ -17,7 +17,7 @@ from personrec_services.streams.messages import Message, Unusable, dead_letter
 _CONFLUENT_FRAME_BYTES = 5
 """A zero byte and a schema id. JSON needs no schema to be read, so the registry is never asked."""
 _QUOTED_BYTES = 32 * 1024
-_TIME: TypeAdapter[Any] = TypeAdapter(CaptureTime)
+_TIME: TypeAdapter[Any] = TypeAdapter(Instant)
 
 
 @dataclass(frozen=True, slots=True)

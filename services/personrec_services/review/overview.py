@@ -1,6 +1,6 @@
 """One user's library at one revision, arranged for the page. It never changes, so reading takes no lock."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,26 +8,20 @@ from functools import cached_property
 from personrec.contract.records import Person, PhotoPeople
 from personrec.library.library import Library
 from personrec.library.state import Upload
-
-_LEAST_CHANCE_TO_ASK = 0.2
+from personrec.recognition.answers import Answer
+from personrec.recognition.questions import guess, questions
 
 
 @dataclass(frozen=True, slots=True)
 class Instance:
     photo_id: str
     person: Person
-    witness_id: str | None
+    answer: Answer
     rejected: frozenset[str]
 
     @property
     def guess(self) -> tuple[str, float] | None:
-        """The name to ask about, with its probability: the suggestion, or else a likely alternative."""
-        person = self.person
-        if person.status == "suggested" and person.person_id:
-            return person.person_id, person.confidence or 0
-        if person.alternatives and (best := person.alternatives[0]).confidence >= _LEAST_CHANCE_TO_ASK:
-            return best.person_id, best.confidence
-        return None
+        return guess(self.answer)
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,19 +70,8 @@ class Overview:
 
     @cached_property
     def queue(self) -> list[Instance]:
-        """Guesses by their doubt, times the number of instances that an answer would bear on."""
-        followers = Counter(each.witness_id for each in self.instances.values())
-
-        def worth(instance: Instance, chance: float) -> float:
-            fellows = self.groups.get(instance.person.group_id or "", [instance])
-            return min(chance, 1 - chance) * (len(fellows) + followers[instance.person.instance_id])
-
-        guessed = [(worth(each, guess[1]), each) for each in self.instances.values() if (guess := each.guess)]
-        guessed.sort(key=lambda pair: -pair[0])
-        firsts: dict[str, Instance] = {}  # One question is enough for a whole group.
-        for _, each in guessed:
-            firsts.setdefault(each.person.group_id or each.person.instance_id, each)
-        return list(firsts.values())
+        answers = {key: each.answer for key, each in self.instances.items()}
+        return [self.instances[key] for key in questions(answers)]
 
     def _by(self, key: Callable[[Person], str | None]) -> dict[str, list[Instance]]:
         """The largest first."""
@@ -108,7 +91,7 @@ def _photo(library: Library, photo_id: str, earlier: Photo | None) -> Photo | No
     if not isinstance(record := library.record(photo_id), PhotoPeople):
         return None
     instances = [
-        Instance(photo_id, person, answer.witness_id, said.rejected)
+        Instance(photo_id, person, answer, said.rejected)
         for person, answer, said in zip(record.people, verdict.answers, subject.feedback, strict=True)
     ]
     instances.sort(key=lambda instance: instance.person.head_box)

@@ -9,6 +9,8 @@ _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nin
 
 def reason(evidence: Sequence[str], witness_lead_s: float | None) -> str:
     """For example "Same clothes as in this photo, two minutes earlier"."""
+    if "copy" in evidence:
+        return "A copy of this photo"
     *first, last = list(dict.fromkeys(_SAME[cue] for cue in evidence if cue in _SAME)) or ["look"]
     what = f"{', '.join(first)} and {last}" if first else last
     when = "" if witness_lead_s is None else f", {_interval(witness_lead_s)}"
