@@ -12,6 +12,8 @@ from personrec.recognition.sheet import Sheet
 
 REJECTION_MARGIN = 2.5
 """In log-odds, so that one slip of the finger does not cost a person half of their photos."""
+SURE_LOG_ODDS = 2.0
+"""A link to a tag that is this strong yields only to a second rejection."""
 
 
 class Claim(NamedTuple):
@@ -45,20 +47,24 @@ def known_claims(gallery: Gallery, sheet: Sheet, rows: Iterable[int]) -> dict[in
 
 
 def barred_names(gallery: Gallery, rows: Sequence[int], links: Iterable[Link]) -> dict[int, set[str]]:
-    """For each row: names rejected there, on a copy, or on somebody of its occasion whom it resembles
+    """For each row: names rejected there or on a copy, or on those of its occasion whom it resembles
     clearly more than any of that name's tags."""
     entries = gallery.entries
     barred = {row: set(entries[row].feedback.rejected) for row in rows}
-    against: dict[tuple[int, str], float] = {}
+    against: defaultdict[tuple[int, str], list[float]] = defaultdict(list)
     towards: dict[tuple[int, str], float] = {}
     for link in links:
         said = entries[link.other].feedback
-        for person_id in said.rejected if link.kind != "face" else ():
-            against[link.row, person_id] = max(link.log_odds, against.get((link.row, person_id), 0))
+        if link.kind == "copy":
+            barred[link.row] |= said.rejected
+        for person_id in said.rejected if link.kind == "occasion" and link.log_odds > 0 else ():
+            against[link.row, person_id].append(link.log_odds)
         if said.tag is not None:
             towards[link.row, said.tag] = max(link.log_odds, towards.get((link.row, said.tag), -inf))
     for (row, person_id), odds in against.items():
-        if odds > max(0, towards.get((row, person_id), -inf) + REJECTION_MARGIN):
+        tagged_odds = towards.get((row, person_id), -inf)
+        may_be_slip = len(odds) == 1 and tagged_odds > SURE_LOG_ODDS
+        if max(odds) > tagged_odds + REJECTION_MARGIN and not may_be_slip:
             barred[row].add(person_id)
     return barred
 

@@ -67,7 +67,6 @@ class Window:
         self.different: Mask = (together | _both(tags != 0) | other_faces) & ~self.same
         """Surely two people."""
         rejected = _rejections(gallery, around)
-        self.different |= rejected | rejected.T
 
         scenes = cues["scene"] @ cues["scene"].T
         gap_s = np.abs(first["time_s"] - columns["time_s"])
@@ -75,6 +74,7 @@ class Window:
         crowded = (gap_s == 0) @ (1 / (together.sum(axis=1) + 1)) > MAX_PHOTOS_AT_ONCE + 0.5
         near &= _both(~crowded) | (scenes > SAME_PLACE)
         self.comparable: Mask = near & _both(np.any(cues["body"], axis=1)) & ~self.different & ~self.same
+        self.comparable &= ~(rejected | rejected.T)
         if not self.comparable.any():
             return
 

@@ -151,7 +151,7 @@ def test_without_faces_or_times_we_name_nobody_and_the_report_still_stands():
     accuracy = results["closed_world"]["original"]["accuracy"]
     assert (accuracy["naeil"].value, accuracy["ours"].value, "naeil2" in accuracy) == (1, 0, False)
     assert results["open_world"]["calibration"]["error"] is None
-    assert len(list(plots(results))) == 5 and len(list(evaluation_tables(results))) == 4
+    assert len(list(plots(results))) == 5 and len(list(evaluation_tables(results))) == 5
 
 
 def test_the_svm_in_the_span_of_its_samples_is_the_plain_one():

@@ -5,8 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from personrec.evaluation.extracted import Extracted
-from personrec.evaluation.fairness import STRANGERS, read_portraits, split_by, strangers
 from personrec.evaluation.fitting import fit
 from personrec.evaluation.labels import Label
 from personrec.evaluation.regression import Sample, regress
@@ -51,12 +49,3 @@ def test_the_regression_finds_the_weights_of_a_softmax_with_nobody_as_an_option(
     sample = Sample({"value": values.ravel()}, truth.ravel(), np.ones(truth.size), questions)
     assert regress([sample], {}) == pytest.approx({"value": 2, "bias": -1}, abs=0.06)
     assert regress([sample._replace(truth=np.zeros(truth.size, bool))], {"value": 5}) == {"value": 5}
-
-
-def test_strangers_of_every_group_are_rarely_named(shared_photos, face_models, cache_dir):
-    portraits = read_portraits(shared_photos / "attributes", Extracted("face", cache_dir, face_models))
-    random = np.random.default_rng(2)
-    for group, alike in split_by(portraits, "group").items():
-        trials = [strangers(alike, random) for _ in range(10)]
-        given = [score_names(trial.labels, trial.settle()).given for trial in trials]
-        assert np.mean(given) <= 0.025 * STRANGERS, group

@@ -49,6 +49,7 @@ def test_close_rivals_mean_abstaining(album):
     album.put({"either": replace(subject, instances=replace(subject.instances, cues=cues))})
     assert album.name("either") is None
     assert album.offered("either") == {"anna", "bea"}
+    album.put({"either": None})
     album.add("plainly bea", Seen(bea))
     assert album.name("plainly bea") == "bea"
 
