@@ -34,6 +34,8 @@ NEIGHBOUR_LEAD = 0.15
 """A neighbour counts half where it is this much nearer than other people come."""
 NEIGHBOUR_SOFTNESS = 0.05
 MAX_EXEMPLARS = 16
+MAX_BESIDE = 128
+"""Of the faces seen beside a person, only the most alike can be taken for them."""
 
 
 class Neighbourhoods(NamedTuple):
@@ -128,10 +130,11 @@ def nearer_to_others(gallery: Gallery, rows: Rows, names: Iterable[str]) -> Floa
     leads = np.zeros(len(rows), dtype=np.float32)
     for person_id, numbers in _places(names).items():
         own, tags = rows[numbers], _usable(gallery, gallery.tags[person_id])
-        likeness = (
-            gallery.faces[own] @ _mean_face(gallery, tags) if len(tags) else np.full(len(own), SAME_PERSON)
-        )
-        negatives = _negatives(gallery, person_id, own, likeness)
+        mean = _mean_face(gallery, tags if len(tags) else own)
+        likeness = gallery.faces[own] @ mean
+        beside = _usable(gallery, _beside(gallery, person_id, own[likeness > SAME_PERSON], mean))
+        beside = beside[np.argsort(-gallery.faces[beside] @ mean, kind="stable")[:MAX_BESIDE]]
+        negatives = np.union1d(beside, _usable(gallery, gallery.rejections.get(person_id, ())))
         # Within one photo, the assignment decides.
         apart = gallery.columns["photo"][own, None] != gallery.columns["photo"][negatives]
         others = np.where(apart, gallery.faces[own] @ gallery.faces[negatives].T, -1)
@@ -139,21 +142,19 @@ def nearer_to_others(gallery: Gallery, rows: Rows, names: Iterable[str]) -> Floa
     return leads
 
 
-def _negatives(gallery: Gallery, person_id: str, rows: Rows, likeness: Floats) -> Rows:
-    """Faces that are not this person's: rejected, beside their tag, or beside a better match among `rows`."""
+def _beside(gallery: Gallery, person_id: str, matches: Rows, mean: Floats) -> set[int]:
+    """The untagged rows that share a photo with the person's tag, or with their best match there."""
     entries = gallery.entries
     best: dict[str, int] = {}
-    for row in [
-        *gallery.tags[person_id],
-        *rows[np.argsort(-likeness)][: np.sum(likeness > SAME_PERSON)].tolist(),
-    ]:
+    for row in (*gallery.tags[person_id], *matches[np.argsort(-gallery.faces[matches] @ mean)].tolist()):
         best.setdefault(entries[row].photo_id, row)
-    negatives = set(gallery.rejections.get(person_id, ()))
-    for photo_id, row in best.items():
-        mates = gallery.rows_of[photo_id]
-        if len(mates) > 1 and not is_collage(gallery, mates):
-            negatives.update(mate for mate in mates if mate != row and entries[mate].feedback.tag is None)
-    return _usable(gallery, negatives)
+    return {
+        mate
+        for photo_id, row in best.items()
+        if not is_collage(gallery, gallery.rows_of[photo_id])
+        for mate in gallery.rows_of[photo_id]
+        if mate != row and entries[mate].feedback.tag is None
+    }
 
 
 def contradictions(gallery: Gallery, rows: Rows, names: Iterable[str]) -> Mask:

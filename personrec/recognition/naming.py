@@ -79,19 +79,7 @@ class Namer:
         proposals, links = self.propose(kind, by_face)
         if not proposals.claims:
             return set()
-        ceilings = np.array([self._known[claim.root].strength for claim in proposals.claims])
-        if kind == "copy":
-            scores = np.minimum(ceilings, CERTAIN)
-        else:
-            weights = self._calibration.face_name if kind == "face" else self._calibration.occasion_name
-            scores = log_odds(weights, proposals.features) + self._company(proposals)
-            names = [claim.person_id for claim in proposals.claims]
-            if kind == "face":
-                scores -= chance_log_odds(self._gallery.face_index)
-                scores -= DOUBT_PENALTY * proposals.features["doubt"] ** 2
-                scores -= NEGATIVE_WEIGHT * nearer_to_others(self._gallery, proposals.rows, names)
-            else:
-                scores[contradictions(self._gallery, proposals.rows, names)] = -inf
+        scores = self._score(kind, proposals)
         by_photo: defaultdict[str, dict[tuple[int, str], Claim]] = defaultdict(dict)
         for row, claim, score in zip(proposals.rows.tolist(), proposals.claims, scores.tolist(), strict=True):
             least = self._scores[row].get(claim.person_id, _LEAST_OFFERED_ODDS)
@@ -126,6 +114,21 @@ class Namer:
             features = {"chain": proposals.features["chain"], **evidence}
             proposals = Proposals(proposals.rows, proposals.claims, features)
         return proposals, links
+
+    def _score(self, kind: Kind, proposals: Proposals) -> np.ndarray:
+        """Each proposal's log-odds against being nobody known."""
+        if kind == "copy":
+            return np.array([min(self._known[claim.root].strength, CERTAIN) for claim in proposals.claims])
+        names, scores = [claim.person_id for claim in proposals.claims], self._company(proposals)
+        if kind == "face":
+            scores += log_odds(self._calibration.face_name, proposals.features)
+            scores -= chance_log_odds(self._gallery.face_index)
+            scores -= DOUBT_PENALTY * proposals.features["doubt"] ** 2
+            scores -= NEGATIVE_WEIGHT * nearer_to_others(self._gallery, proposals.rows, names)
+        else:
+            scores += log_odds(self._calibration.occasion_name, proposals.features)
+            scores[contradictions(self._gallery, proposals.rows, names)] = -inf
+        return scores
 
     def _mates(self, row: int) -> list[int]:
         return self._gallery.rows_of[self._gallery.entries[row].photo_id]
