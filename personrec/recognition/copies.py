@@ -6,7 +6,7 @@ import numpy as np
 
 from personrec.recognition.faces import Rows
 from personrec.recognition.gallery import Gallery, as_rows
-from personrec.recognition.occasions import OCCASION_S
+from personrec.recognition.occasions import taken_in_turn
 from personrec.recognition.pairs import CLEAR_FACE, Mask
 
 SAME_SCENE = 0.85
@@ -43,8 +43,7 @@ def are_copies(gallery: Gallery, rows: Rows) -> Mask:
         bodies, scenes = (cues[name] @ cues[name].T for name in ("body", "scene"))
         copies |= (bodies > COPIED_BODY) & (~faced | (faces > COPIED_BODY_FACE))
         copies &= scenes > SAME_SCENE
-    gap_s = np.abs(columns["time_s"][:, None] - columns["time_s"])
-    copies &= ~((gap_s > 0) & (gap_s <= OCCASION_S))
+    copies &= ~taken_in_turn(columns["time_s"][:, None], columns["time_s"])
     return copies
 
 

@@ -17,7 +17,7 @@ from personrec.recognition.copies import COPIED_FACE, is_collage
 from personrec.recognition.faces import Rows, unit
 from personrec.recognition.gallery import Gallery, as_rows
 from personrec.recognition.links import FACE_BATCH
-from personrec.recognition.occasions import OCCASION_S
+from personrec.recognition.occasions import taken_in_turn
 from personrec.recognition.pairs import Mask, conditions, face_doubt, other_face
 from personrec.recognition.proposals import Proposals
 from personrec.vision.instances import Floats
@@ -65,7 +65,7 @@ def _neighbourhoods(gallery: Gallery, rows: Rows) -> Neighbourhoods:
     crowding = ((similarity - USUAL_CROWDING) * cohort).sum(axis=1).clip(min=-0.5) / COHORT
 
     # Copies and the photos of one occasion repeat a face's own accidents, and add nothing to it.
-    fresh = (similarity < COPIED_FACE) & ~(np.abs(own["time_s"] - others["time_s"]) <= OCCASION_S)
+    fresh = (similarity < COPIED_FACE) & ~taken_in_turn(own["time_s"], others["time_s"])
     fresh &= own["photo"] != others["photo"]
     fresh &= (fresh.cumsum(axis=1) <= MAX_NEIGHBOURS) & (others["tag"] == 0)
     lead = similarity - USUAL_CROWDING - crowding[:, None] - NEIGHBOUR_LEAD

@@ -22,6 +22,12 @@ def share_occasion(gap_s: NDArray[np.float64], same_album: NDArray[np.bool_]) ->
     return gap_s <= np.where(same_album, ALBUM_OCCASION_S, OCCASION_S)
 
 
+def taken_in_turn(first_s: NDArray[np.float64], second_s: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Within one occasion, but not at the very same time, which may be a scanner's or a copy's."""
+    gap_s = np.abs(first_s - second_s)
+    return (gap_s > 0) & (gap_s <= OCCASION_S)
+
+
 class TimeZones:
     """Gives a photo that states no UTC offset the commonest one of its day, or else of the day beside it."""
 

@@ -11,11 +11,13 @@ from personrec.recognition.occasions import OCCASION_S, Moment, share_occasion
 from personrec.recognition.pair_features import Constraints, PairFeatures
 from personrec.recognition.pairs import FACE_PRIOR, Mask, face_features, other_face
 from personrec.vision.geometry import iou
-from personrec.vision.instances import Floats
+from personrec.vision.instances import STRIPES, Floats
 
 REACH = 96
 BLOCK = 128
 BURST_S = 1.0
+CHEST_STRIPE = 2
+"""A body that ends above this shows no clothes, and one head is much like another."""
 MAX_PHOTOS_AT_ONCE = 12
 """More photos than this with the very same time are a burst, or were stamped by a scanner or an upload."""
 SAME_PLACE = 0.65
@@ -73,7 +75,8 @@ class Window:
         near = share_occasion(gap_s, (first["album"] == columns["album"]) & (first["album"] != 0))
         crowded = (gap_s == 0) @ (1 / (together.sum(axis=1) + 1)) > MAX_PHOTOS_AT_ONCE + 0.5
         near &= _both(~crowded) | (scenes > SAME_PLACE)
-        self.comparable: Mask = near & _both(np.any(cues["body"], axis=1)) & ~self.different & ~self.same
+        chests = cues["body"][:, cues["body"].shape[1] * CHEST_STRIPE // STRIPES :]
+        self.comparable: Mask = near & _both(np.any(chests, axis=1)) & ~self.different & ~self.same
         self.comparable &= ~(rejected | rejected.T)
         if not self.comparable.any():
             return

@@ -83,12 +83,13 @@ def test_a_camera_without_a_time_zone_is_at_the_phones_party(album, offset_h):
     assert [album.name(key) for key in ("camera", "in UTC", "hours away")] == [None, "anna", "anna"]
 
 
-def test_a_photo_cut_at_the_waist_matches_a_whole_one(album):
+@pytest.mark.parametrize(("stripes", "name"), [(5, "anna"), (2, None)], ids=["waist", "neck"])
+def test_a_body_cut_short_matches_a_whole_one_if_it_shows_clothes(album, stripes, name):
     album.add("tag", Seen("anna", "red", tag="anna"), Seen(None, "blue"), at=0)
     album.add("cut", Seen(None, "red"), Seen(None, "green"), at=MINUTE_S)
     subject = album.subjects["cut"]
     body = subject.instances.cues["body"].copy()
-    body[:, body.shape[1] // 2 :] = 0
+    body[:, body.shape[1] // 10 * stripes :] = 0
     album.put(
         {
             "cut": replace(
@@ -96,7 +97,7 @@ def test_a_photo_cut_at_the_waist_matches_a_whole_one(album):
             )
         }
     )
-    assert (album.name("cut", 0), album.name("cut", 1)) == ("anna", None)
+    assert (album.name("cut", 0), album.name("cut", 1)) == (name, None)
 
 
 @pytest.mark.parametrize("together", [True, False], ids=["team photo", "one at a time"])
