@@ -5,15 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
-
 from personrec.evaluation.labels import Label, capture_times
 from personrec.evaluation.scoring import Records, pair_labels
 from personrec.recognition.answers import Answer, Feedback, Subject
-from personrec.recognition.calibration import DEFAULT_TARGET_PRECISION, Calibration, cue_set_of
+from personrec.recognition.calibration import DEFAULT_TARGET_PRECISION, Calibration
 from personrec.recognition.recogniser import Recogniser, retrain
 from personrec.vision.geometry import lies_aside, pick
-from personrec.vision.instances import PARTS, TRAITS, CueSet, Instances
+from personrec.vision.instances import Instances
 
 
 @dataclass(frozen=True)
@@ -33,13 +31,6 @@ class Trial:
     @property
     def cue_names(self) -> frozenset[str]:
         return frozenset(name for instances in self.photos.values() for name in instances.cues)
-
-    def with_cues(self, cue_set: CueSet) -> Self:
-        """What an extractor with fewer models would have found."""
-        if cue_set == cue_set_of(self.cue_names):
-            return self
-        keep = _faces_only if cue_set == "face" else _without_faces
-        return replace(self, photos={file: keep(instances) for file, instances in self.photos.items()})
 
     def spaced(self, gap_s: float | None, order: Sequence[str] = ()) -> Self:
         """Each photo this long after the last, by name unless an order is given; or with no capture times."""
@@ -105,15 +96,3 @@ def _person(subject: Subject, row: int, answer: Answer) -> dict[str, Any]:
         "group_id": answer.group_id,
         "alternatives": [{"person_id": name, "confidence": sure} for name, sure in answer.alternatives],
     }
-
-
-def _faces_only(instances: Instances) -> Instances:
-    kept = instances.take(np.flatnonzero(instances.trait("face_score")).tolist())
-    return replace(kept, cues={"face": kept.cues["face"]})
-
-
-def _without_faces(instances: Instances) -> Instances:
-    xyxy = instances.xyxy.copy()
-    xyxy[:, PARTS.index("face")] = np.nan
-    traits = instances.traits * np.array([not name.startswith("face") for name in TRAITS], dtype=np.float32)
-    return Instances(xyxy, traits, {name: cue for name, cue in instances.cues.items() if name != "face"})
