@@ -47,7 +47,7 @@ def known_claims(gallery: Gallery, sheet: Sheet, rows: Iterable[int]) -> dict[in
 
 
 def barred_names(gallery: Gallery, rows: Sequence[int], links: Iterable[Link]) -> dict[int, set[str]]:
-    """For each row: names rejected there or on a copy, or on those of its occasion whom it resembles
+    """For each row: names rejected there, or on copies and others of its occasion whom it resembles
     clearly more than any of that name's tags."""
     entries = gallery.entries
     barred = {row: set(entries[row].feedback.rejected) for row in rows}
@@ -55,15 +55,13 @@ def barred_names(gallery: Gallery, rows: Sequence[int], links: Iterable[Link]) -
     towards: dict[tuple[int, str], float] = {}
     for link in links:
         said = entries[link.other].feedback
-        if link.kind == "copy":
-            barred[link.row] |= said.rejected
-        for person_id in said.rejected if link.kind == "occasion" and link.log_odds > 0 else ():
+        for person_id in said.rejected if link.kind != "face" and link.log_odds > 0 else ():
             against[link.row, person_id].append(link.log_odds)
         if said.tag is not None:
             towards[link.row, said.tag] = max(link.log_odds, towards.get((link.row, said.tag), -inf))
     for (row, person_id), odds in against.items():
         tagged_odds = towards.get((row, person_id), -inf)
-        may_be_slip = len(odds) == 1 and tagged_odds > SURE_LOG_ODDS
+        may_be_slip = len(odds) == 1 and odds[0] < CERTAIN and tagged_odds > SURE_LOG_ODDS
         if max(odds) > tagged_odds + REJECTION_MARGIN and not may_be_slip:
             barred[row].add(person_id)
     return barred

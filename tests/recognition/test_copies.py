@@ -25,6 +25,8 @@ def test_copies_share_a_name_without_a_face_or_a_time_and_a_rejection_too(album)
     assert album.name("thumbnail") == "anna"
     album.say("copy", rejected=frozenset({"anna"}))
     assert album.name("photo") is album.name("thumbnail") is None
+    album.say("photo", tag="anna")
+    assert (album.name("copy"), album.name("thumbnail")) == (None, "anna")
 
 
 def test_a_passer_by_and_their_copies_are_no_group(album):

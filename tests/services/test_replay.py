@@ -136,7 +136,7 @@ def test_beside_the_service_on_s3_a_backfill_an_upgrade_and_an_emit_reach_the_to
         assert all(topics.photos()[key]["people"][0]["instance_id"] == ids[key][0] for key in ids)
         report = json.loads(personrec("inspect", "ann", store=storm.store.location).stdout)
         assert (len(report["cue_versions"]), report["photos_with_other_cues"], report["store"]["cues"]) == (
-            5,
+            6,
             1,
             "all",
         )
@@ -187,4 +187,4 @@ def test_history_after_an_opt_in_and_then_an_upgrade_with_a_wrong_root(tmp_path,
 
     (photos / "4-a-stranger.jpg").unlink()
     assert "1 photo_missing" in personrec("replay", "store", cues="all", **options).stdout
-    assert (store.choices().cues, cue_counts()) == ("all", [5, 5])
+    assert (store.choices().cues, cue_counts()) == ("all", [6, 6])

@@ -32,7 +32,7 @@ FILES = {
     "manifest.jsonl": "\n".join(map(json.dumps, ROWS)),
     "clean.csv": CSV,
     "excel.CSV": "\ufeffUser_ID; Photo_ID;URI;Taken_At;note\r\n"
-    "007;é, 1;a.jpg;2026-07-04 15:00;x\r\n;;;;\r\nann; 2 ;b.jpg\r\n",
+    "007;é, 1;a.jpg;2026-07-04 17:00+02:00;x\r\n;;;;\r\nann; 2 ;b.jpg\r\n",
 }
 
 

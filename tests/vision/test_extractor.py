@@ -133,7 +133,7 @@ def test_sixty_faces(extractor, astronaut, tile_px):
 
 
 def test_a_crowd_is_cut_to_the_limit(face_extractor):
-    assert len(people_in(face_extractor, group(16, 20, 100))) == MAX_PEOPLE
+    assert len(people_in(face_extractor, group(15, 22, 90))) == MAX_PEOPLE
 
 
 @pytest.mark.parametrize("axis", [0, 1])
