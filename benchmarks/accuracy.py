@@ -12,12 +12,13 @@ from scipy.optimize import linear_sum_assignment
 from benchmarks.agreement import agreement, cosines
 from benchmarks.options import parser_for
 from benchmarks.timing import read_set
-from personrec.vision.engines.batched import BatchedEngine
+from personrec.models.bundle import Bundle
+from personrec.models.engines.batched import BatchedEngine
+from personrec.models.networks.weights import read_weights
+from personrec.models.specs import SPECS, fetch_weights
 from personrec.vision.extractor import Extractor
 from personrec.vision.geometry import iou
 from personrec.vision.instances import Instances
-from personrec.vision.networks.weights import read_weights
-from personrec.vision.specs import SPECS, fetch_weights
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def _extract(extractor: Extractor, paths: list[Path]) -> dict[Path, Instances]:
 def main() -> None:
     options = parser_for(__doc__).parse_args()
     full, face = (
-        Extractor(cues, models_dir=options.models, cache_dir=options.cache_dir, device="cpu")
+        Extractor(Bundle(cues), models_dir=options.models, cache_dir=options.cache_dir, device="cpu")
         for cues in ("all", "face")
     )
     for name in ("everyday", "street", "square"):

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from personrec.models.crops import Pyramid, run_together
+from personrec.models.engines import Engine
 from personrec.photos.photo import Photo
-from personrec.vision.engines import Engine
 from personrec.vision.geometry import iou
 from personrec.vision.people import boxes_of
-from personrec.vision.pipeline import describe, find_people
-from personrec.vision.views import Pyramid, run_together
+from personrec.vision.stages import describe, find_people
 
 _SURE_BODY_SCORE = 0.95
 

@@ -16,12 +16,12 @@ import torch
 from torch import nn
 
 from benchmarks.immich_networks import Scrfd, iresnet50
+from personrec.models.networks.catalogue import build
+from personrec.models.networks.weights import read_weights
+from personrec.models.specs import DECODE_SIDE_PX, SFACE, YUNET, fetch_weights
 from personrec.photos.decode import decode
 from personrec.vision.face_cue import alignment
 from personrec.vision.faces import Face, read_faces
-from personrec.vision.networks.catalogue import build
-from personrec.vision.networks.weights import read_weights
-from personrec.vision.specs import DECODE_SIDE_PX, SFACE, YUNET, fetch_weights
 
 _CANVAS_PX = 640
 _PREVIEW_PX = 1440

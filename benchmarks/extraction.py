@@ -11,9 +11,10 @@ from joblib import cpu_count
 from benchmarks.baselines import FaceOnly, ImmichShaped
 from benchmarks.options import parser_for
 from benchmarks.timing import read_set, seconds
+from personrec.arrays import Floats
+from personrec.models.bundle import Bundle
+from personrec.models.crops import CropRequest, Pyramid, Runner
 from personrec.vision.extractor import Extractor
-from personrec.vision.instances import Floats
-from personrec.vision.views import Look, Pyramid, Runner
 
 PHOTOS_PER_SET = {"everyday": 128, "actors": 100, "street": 53, "large": 48}
 _ROUNDS = 3
@@ -42,11 +43,11 @@ class Ours:
     def bind(self, photos: Sequence[Pyramid]) -> Runner:
         runner = self._engine.bind(photos)
 
-        def timed(index: int, look: Look) -> Floats:
-            with self._timing(look.role):
-                return runner([(index, look)])[0]
+        def timed(index: int, request: CropRequest) -> Floats:
+            with self._timing(request.role):
+                return runner([(index, request)])[0]
 
-        return lambda looks: [timed(*look) for look in looks]
+        return lambda requests: [timed(*request) for request in requests]
 
     @contextmanager
     def _timing(self, stage: str) -> Iterator[None]:
@@ -61,7 +62,7 @@ def main() -> None:
     parser.add_argument("--share", type=float, default=1.0, help="of the usual number of photos")
     options = parser.parse_args()
     full, face = (
-        Ours(Extractor(cues, models_dir=options.models, cache_dir=options.cache_dir, device="cpu"))
+        Ours(Extractor(Bundle(cues), models_dir=options.models, cache_dir=options.cache_dir, device="cpu"))
         for cues in ("all", "face")
     )
     face_only, faces = FaceOnly(options.models, options.cache_dir, cpu_count()), {}

@@ -24,10 +24,11 @@ from safetensors.torch import load_file, save_file
 from benchmarks.agreement import agreement
 from benchmarks.immich_networks import Scrfd, iresnet50
 from benchmarks.timing import read_set, seconds
-from personrec.vision.engines.batched import BatchedEngine
+from personrec.models.bundle import Bundle
+from personrec.models.engines.batched import BatchedEngine
+from personrec.models.networks.weights import Weights, read_weights
+from personrec.models.specs import SPECS, fetch_weights
 from personrec.vision.extractor import Extractor
-from personrec.vision.networks.weights import Weights, read_weights
-from personrec.vision.specs import SPECS, fetch_weights
 
 _PIECE_BYTES = 60_000_000
 _UNUSED_LAYERS = re.compile(r"(encoder\.layer|decoder\.layers)\.([4-9]|1\d)\.")
@@ -85,7 +86,7 @@ def run(options: argparse.Namespace) -> None:
     ):
         raise SystemExit("The device's results differ from the CPU's.")
 
-    faces = sum(int((found.trait("face_score") > 0).sum()) for found in extractor.extract(decoded))
+    faces = sum(int((found.quality_of("face_score") > 0).sum()) for found in extractor.extract(decoded))
     if options.device == "cuda":
         print(f"One process's tensors reserved {torch.cuda.max_memory_reserved() / 1e9:.1f} GB.")
     immich = _immich_rate(len(photos), faces, options)
@@ -100,7 +101,9 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _extractor(weights: dict[str, Weights], device: str) -> Extractor:
-    return Extractor("all", cache_dir=Path(), engine=BatchedEngine(weights, device, half=device == "cuda"))
+    return Extractor(
+        Bundle("all"), cache_dir=Path(), engine=BatchedEngine(weights, device, half=device == "cuda")
+    )
 
 
 def _our_rate(processes: int, options: argparse.Namespace) -> float:

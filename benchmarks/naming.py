@@ -14,8 +14,8 @@ from personrec.evaluation.protocols.effort import effort
 from personrec.evaluation.protocols.outcomes import Outcomes
 from personrec.evaluation.scoring import score_groups
 from personrec.evaluation.trials import Trial
+from personrec.models.calibration import DEFAULT_TARGET_PRECISION, Calibration
 from personrec.recognition.answers import Feedback
-from personrec.recognition.calibration import DEFAULT_TARGET_PRECISION, Calibration
 from personrec.recognition.occasions import DAY_S
 
 SCENES = ("street", "square")

@@ -8,21 +8,21 @@ from itertools import count, islice
 
 import numpy as np
 
+from personrec.arrays import unit
+from personrec.models.calibration import committed
 from personrec.recognition.answers import Feedback, Subject
-from personrec.recognition.calibration import committed
 from personrec.recognition.classifier import fit_classifier
-from personrec.recognition.faces import unit
 from personrec.recognition.recogniser import Recogniser, retrain
 from personrec.recognition.retraining import one_thread, whole_gallery
 from personrec.vision.appearance_cues import dimensions
-from personrec.vision.instances import TRAITS, Instances
+from personrec.vision.instances import QUALITIES, Instances
 
 DIMENSIONS = {"face": 128, **dimensions()}
 PEOPLE, TAGS, INSTANCES = 581, 6_443, 100_000
 PER_PHOTO, PHOTOS_PER_OCCASION, GUESTS = 3, 100, 15
 FACE_SHOWS, STRANGERS = 0.7, 0.2
 ALIKE = {"face": 0.65, "head": 0.5, "upper": 0.7, "body": 0.65, "scene": 0.0, "surroundings": 0.0}
-TRAIT_VALUES = {"face_score": 0.9, "face_px": 100, "face_yaw": 0.2, "face_sharpness": 0.8, "face_norm": 12}
+QUALITY_VALUES = {"face_score": 0.9, "face_px": 100, "face_yaw": 0.2, "face_sharpness": 0.8, "face_norm": 12}
 
 
 def photos(tagged_share: float) -> Iterator[tuple[str, Subject, list[str | None]]]:
@@ -33,7 +33,7 @@ def photos(tagged_share: float) -> Iterator[tuple[str, Subject, list[str | None]
         return unit(random.standard_normal((rows, DIMENSIONS[cue]), dtype=np.float32))
 
     faces = draw(PEOPLE, "face")
-    traits = np.tile(np.float32([TRAIT_VALUES.get(name, 0) for name in TRAITS]), (PER_PHOTO, 1))
+    quality = np.tile(np.float32([QUALITY_VALUES.get(name, 0) for name in QUALITIES]), (PER_PHOTO, 1))
     for day in count():
         guests = random.choice(PEOPLE, GUESTS, replace=False)
         looks = {cue: draw(GUESTS, cue) for cue in DIMENSIONS} | {"face": faces[guests]}
@@ -59,7 +59,7 @@ def photos(tagged_share: float) -> Iterator[tuple[str, Subject, list[str | None]
                 photo_id,
                 Subject(
                     tuple(f"{photo_id}-{row}" for row in range(PER_PHOTO)),
-                    Instances(np.concatenate([corners, corners + 0.4], axis=2), traits.copy(), cues),
+                    Instances(np.concatenate([corners, corners + 0.4], axis=2), quality.copy(), cues),
                     tuple(Feedback(name if random.random() < tagged_share else None) for name in who),
                     day * 86_400.0 + number * 60,
                 ),
@@ -84,7 +84,9 @@ def refit() -> None:
     one = next(photos(0))[1].instances.take([0])
     subjects = {
         str(number): Subject(
-            (str(number),), Instances(one.xyxy, one.traits, {"face": face}), (Feedback(str(number % PEOPLE)),)
+            (str(number),),
+            Instances(one.xyxy, one.quality, {"face": face}),
+            (Feedback(str(number % PEOPLE)),),
         )
         for number, face in enumerate(faces)
     }

@@ -26,17 +26,18 @@ from platformdirs import user_cache_path
 from benchmarks import stubbed
 from personrec.contract.parsing import check_event
 from personrec.library.library import Policy
+from personrec.models.bundle import Bundle
 from personrec.recognition.recogniser import retrain
 from personrec.store.marks import Marks
 from personrec.store.store import Store
 from personrec.tagger import Tagger
 from personrec.vision.extractor import Extractor
-from personrec_services.actors.backlog import Turn
-from personrec_services.actors.courier import Courier, Role
-from personrec_services.broker import Broker
+from personrec_services.kafka.broker import Broker
 from personrec_services.metrics import ShardMetrics
-from personrec_services.streams.bounded import FileOutlet
-from personrec_services.streams.listings import read_events
+from personrec_services.replay.listings import read_events
+from personrec_services.replay.stream import FileSink
+from personrec_services.shard.backlog import Batch
+from personrec_services.shard.processor import RunMode, UserProcessor
 from tests.services.harness import COMMAND, Service, Topics, event, flags, write_jsonl
 
 CACHE = user_cache_path("personrec")
@@ -70,8 +71,10 @@ class Bench:
 
     def overhead(self):
         """Photos a second through the service and through `replay`, against the extractor alone."""
-        extractor = Extractor(self.options["cues"], models_dir=self.options["models"], cache_dir=CACHE)
-        files = self.files * (8 if extractor.cue_set == "face" else 1)
+        extractor = Extractor(
+            Bundle(self.options["cues"]), models_dir=self.options["models"], cache_dir=CACHE
+        )
+        files = self.files * (8 if not extractor.bundle.has_bodies else 1)
         count = len(files)
 
         def bare():
@@ -178,9 +181,9 @@ class Bench:
         store.marks = Marks(store.blobs)
         for upload in events[1_001:]:
             tagger = Tagger(store, stubbed.made_up, Policy())
-            courier = Courier(tagger, Role(True, True, stubbed.VERSIONS), retrain, ShardMetrics())
-            courier.take_turn(Turn("p0", 0, [*read_events([upload])]), FileOutlet())
-            courier.settle("p0", 0, FileOutlet(), nullcontext)
+            processor = UserProcessor(tagger, RunMode(True, True, stubbed.VERSIONS), retrain, ShardMetrics())
+            processor.process(Batch("p0", 0, [*read_events([upload])]), FileSink())
+            processor.settle("p0", 0, FileSink(), nullcontext)
         calls.update(name for name, arguments, _ in store.blobs.method_calls if arguments[0])
         return {name: count / rounds for name, count in calls.items()}
 

@@ -5,9 +5,9 @@ import zlib
 import numpy as np
 
 from personrec.library.extraction import Extraction
+from personrec.models.bundle import Bundle
 from personrec.vision.appearance_cues import dimensions
-from personrec.vision.instances import TRAITS, Instances
-from personrec.vision.specs import cue_versions
+from personrec.vision.instances import QUALITIES, Instances
 
 WIDTHS = {"face": 128, **dimensions()}
 BOXES = np.array([[[0.2, 0.1, 0.6, 0.9], [0.3, 0.1, 0.5, 0.3], [0.33, 0.15, 0.47, 0.3]]], dtype=np.float32)
@@ -19,8 +19,8 @@ SEEN = {
     "body_score": 0.99,
     "body_px": 400,
 }
-TRAIT_ROW = np.array([[SEEN.get(name, 0) for name in TRAITS]], dtype=np.float32)
-VERSIONS = cue_versions("all")
+QUALITY_ROW = np.array([[SEEN.get(name, 0) for name in QUALITIES]], dtype=np.float32)
+VERSIONS = Bundle("all").cue_versions
 _random = np.random.default_rng(0)
 _FACES = _random.integers(-60, 60, (5, WIDTHS["face"]), dtype=np.int8)
 
@@ -30,7 +30,7 @@ def made_up(requests):
     for request in requests:
         cues = {name: _random.integers(-40, 40, (1, width), dtype=np.int8) for name, width in WIDTHS.items()}
         cues["face"] += _FACES[zlib.crc32(request.photo_id.encode()) % len(_FACES)]
-        results.append(Extraction(Instances(BOXES.copy(), TRAIT_ROW.copy(), cues), VERSIONS, 4032, 3024))
+        results.append(Extraction(Instances(BOXES.copy(), QUALITY_ROW.copy(), cues), VERSIONS, 4032, 3024))
     return results
 
 
@@ -44,7 +44,7 @@ class ExtractorActor:
 
 if __name__ == "__main__":
     from personrec_services import cli
-    from personrec_services.actors import extractor
+    from personrec_services.extraction import actor
 
-    extractor.ExtractorActor = ExtractorActor
+    actor.ExtractorActor = ExtractorActor
     cli.main()

@@ -47,6 +47,6 @@ ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
 # The networks are converted for OpenVINO now, instead of at each container's start.
 FROM base AS cpu
 ENV PERSONREC_DEVICE=cpu
-RUN python -c "from personrec.vision.extractor import Extractor; \
+RUN python -c "from personrec.vision.extractor import Extractor; from personrec.models.bundle import Bundle; \
 from personrec_services.settings import ModelSettings; s = ModelSettings(); \
-Extractor(s.cues or 'all', models_dir=s.models, cache_dir=s.cache_dir, device=s.device)"
+Extractor(Bundle(s.cues or 'all'), models_dir=s.models, cache_dir=s.cache_dir, device=s.device)"

@@ -18,13 +18,14 @@ from personrec.contract.records import Box, PhotoPeople
 from personrec.errors import InputError, SetupError
 from personrec.library.extraction import Read
 from personrec.library.library import Library, Policy
+from personrec.models.bundle import Bundle, CueSet
 from personrec.photos.source import PhotoSource
-from personrec.reader import PhotoReader, patient_versions, patiently
+from personrec.reader import PhotoReader, versions_with_retries, with_retries
 from personrec.recognition.recogniser import DEFAULT_TARGET_PRECISION, retrain
-from personrec.store.store import Choices, Store
+from personrec.store.store import Store, StoreConfig
 from personrec.tagger import Outcome, Tagger
 from personrec.vision.extractor import Device, Extractor
-from personrec.vision.instances import CueSet, Part
+from personrec.vision.instances import Part
 
 Value = TypeVar("Value")
 Location = str | PathLike[str]
@@ -86,16 +87,16 @@ class Libraries:
         self.store = Store(_located(store))
         self._models = models or Models()
         self._region_tags = region_tags
-        if (choices := self.store.choices()) is None:
+        if (config := self.store.config()) is None:
             self.store.check()
-            self.store.remember(choices := Choices())
-        self._cues(choices)
-        policy = Policy(choices.consent != "required", target_precision)
+            self.store.remember(config := StoreConfig())
+        self._cues(config)
+        policy = Policy(config.consent != "required", target_precision)
         self._tagger = Tagger(
             self.store,
             lambda requests: self._read(requests),
             policy,
-            list_versions=patient_versions(self.photos, _FETCH_DEADLINE_S),
+            list_versions=versions_with_retries(self.photos, _FETCH_DEADLINE_S),
         )
         # The tagger lends a library to one caller at a time; a second would load it again.
         self._locks = [threading.RLock() for _ in range(_LOCKS)]
@@ -154,21 +155,21 @@ class Libraries:
             if self._tagger.tidy(user_id, self.store.history(user_id).head(), True, send=lambda _: None):
                 return
 
-    def _cues(self, choices: Choices) -> CueSet:
-        if choices.cues and self._models.cues not in (None, choices.cues):
-            raise SetupError(f"This store's cues are {choices.cues!r}; leave the cues out to use those.")
-        return choices.cues or self._models.cues or "all"
+    def _cues(self, config: StoreConfig) -> CueSet:
+        if config.cues and self._models.cues not in (None, config.cues):
+            raise SetupError(f"This store's cues are {config.cues!r}; leave the cues out to use those.")
+        return config.cues or self._models.cues or "all"
 
     @cached_property
     def _read(self) -> Read:
-        cues = self._cues(self.store.existing_choices())
+        cues = self._cues(self.store.existing_config())
         extractor = _extractor(self._models, cues)
         # Only now, so that a store is not bound to models that turn out to be missing.
-        self.store.remember(self.store.existing_choices().model_copy(update={"cues": cues}))
-        tuning_id = self.store.existing_choices().tuning
+        self.store.remember(self.store.existing_config().model_copy(update={"cues": cues}))
+        tuning_id = self.store.existing_config().tuning
         tuning = self.store.tuning(tuning_id) if tuning_id else None
-        reader = PhotoReader(self.photos, extractor, tuning, self._region_tags)
-        return patiently(reader, _FETCH_DEADLINE_S)
+        reader = PhotoReader(self.photos, extractor, Bundle(cues, tuning), self._region_tags)
+        return with_retries(reader, _FETCH_DEADLINE_S)
 
 
 @dataclass(frozen=True, slots=True)
@@ -240,7 +241,7 @@ class PhotoLibrary:
 def _extractor(models: Models, cues: CueSet) -> Extractor:
     folder = Path(models.folder).expanduser() if models.folder else None
     cache_dir = Path(models.cache_dir).expanduser()
-    return Extractor(cues, models_dir=folder, cache_dir=cache_dir, device=models.device)
+    return Extractor(Bundle(cues), models_dir=folder, cache_dir=cache_dir, device=models.device)
 
 
 def _located(location: Location) -> str:

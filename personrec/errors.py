@@ -28,7 +28,7 @@ class InputError(Exception):
         return self.failure.message
 
 
-class PassingError(InputError):
+class TransientError(InputError):
     """A photo's source is unwell. Worth another try soon, until a deadline makes it a dead letter."""
 
     def __init__(self, reason: str, message: str, retryable: bool = True) -> None:

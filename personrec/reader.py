@@ -3,22 +3,23 @@
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
 from tenacity import Retrying, retry_if_exception_type, retry_if_result, stop_before_delay, wait_exponential
 
 from personrec.contract.events import MAX_NAME_CHARS
-from personrec.errors import Failure, InputError, PassingError
+from personrec.errors import Failure, InputError, TransientError
 from personrec.library.extraction import Extraction, Read, Request, Result
 from personrec.library.versions import ListVersions
+from personrec.models.bundle import Bundle
+from personrec.models.specs import DECODE_SIDE_PX
 from personrec.photos.decode import decode
 from personrec.photos.photo import NamedRegion, Photo, capture_time
 from personrec.photos.source import PhotoSource
-from personrec.tuning import Tuning, project, tuned_versions
 from personrec.vision.extractor import Extractor
-from personrec.vision.instances import Hint
-from personrec.vision.specs import DECODE_SIDE_PX
+from personrec.vision.instances import UserBox
 
 SOURCE_UNAVAILABLE = "source_unavailable"
 _FETCH_THREADS = 32
@@ -27,13 +28,10 @@ _FETCH_THREADS = 32
 class PhotoReader:
     """Thread-safe. With `region_tags`, faces that a photo or its sidecar names become tags."""
 
-    def __init__(
-        self, source: PhotoSource, extractor: Extractor, tuning: Tuning | None, region_tags: bool
-    ) -> None:
+    def __init__(self, source: PhotoSource, extractor: Extractor, bundle: Bundle, region_tags: bool) -> None:
         self._source = source
         self._extractor = extractor
-        self._cue_versions = tuned_versions(extractor.cue_set, tuning)
-        self._projections = tuning.projections if tuning else {}
+        self._bundle, self._cue_versions = bundle, bundle.cue_versions
         self._region_tags = region_tags
         self._threads = ThreadPoolExecutor(_FETCH_THREADS, "fetch")
 
@@ -50,12 +48,12 @@ class PhotoReader:
             for request, (photo, _) in zip(requests, loaded, strict=True)
             if isinstance(photo, Photo)
         ]
-        hints = [
-            [*request.hints, *(Hint(named.xyxy, "face") for named in self._regions(photo))]
+        user_boxes = [
+            [*request.user_boxes, *(UserBox(named.xyxy, "face") for named in self._regions(photo))]
             for request, photo in photos
         ]
         started = perf_counter()
-        found = iter(self._extractor.extract([photo for _, photo in photos], hints) if photos else ())
+        found = iter(self._extractor.extract([photo for _, photo in photos], user_boxes) if photos else ())
         seconds = Counter({"extract": perf_counter() - started})
         results: list[Result] = []
         for photo, spent in loaded:
@@ -63,10 +61,10 @@ class PhotoReader:
             if isinstance(photo, Failure):
                 results.append(photo)
                 continue
-            instances, regions = project(next(found), self._projections), self._regions(photo)
+            instances, regions = next(found), self._regions(photo)
             results.append(
                 Extraction(
-                    instances,
+                    replace(instances, cues=self._bundle.project(instances.cues)),
                     self._cue_versions,
                     photo.width,
                     photo.height,
@@ -93,7 +91,7 @@ class PhotoReader:
         )
 
 
-def patiently(read: Read, deadline_s: float) -> Read:
+def with_retries(read: Read, deadline_s: float) -> Read:
     """`read`, trying a photo again while its source is unwell, up to the deadline."""
 
     def read_with_retries(requests: Sequence[Request]) -> list[Result]:
@@ -111,8 +109,8 @@ def patiently(read: Read, deadline_s: float) -> Read:
     return read_with_retries
 
 
-def patient_versions(source: PhotoSource, deadline_s: float) -> ListVersions:
-    return _until(deadline_s, retry=retry_if_exception_type(PassingError), reraise=True).wraps(
+def versions_with_retries(source: PhotoSource, deadline_s: float) -> ListVersions:
+    return _until(deadline_s, retry=retry_if_exception_type(TransientError), reraise=True).wraps(
         source.versions
     )
 

@@ -40,7 +40,9 @@ def upgrade(
     failures: dict[tuple[str, str], Failure | None] = {}
 
     def untried(library: Library) -> list[Request]:
-        return [each for each in library.stale(cue_versions) if (each.photo_id, each.origin) not in failures]
+        return [
+            each for each in library.stale(cue_versions) if (each.photo_id, each.upload_id) not in failures
+        ]
 
     def stage(library: Library) -> None:
         for request, result in results:
@@ -48,7 +50,7 @@ def upgrade(
                 library.stage(request, result)
 
     def decide(library: Library) -> Upgrade:
-        lacking = [failures.get((each.photo_id, each.origin)) for each in _lacking(library, cue_versions)]
+        lacking = [failures.get((each.photo_id, each.upload_id)) for each in _lacking(library, cue_versions)]
         reasons = [failure.reason for failure in lacking if failure]
         photos = sum(not library.failure_of(photo_id) for photo_id in library.naming.subjects)
         if any(reason in _MAY_PASS for reason in reasons):
@@ -64,7 +66,9 @@ def upgrade(
             results = list(zip(requests, tagger.read(requests), strict=True))
             tagger.edit(user_id, stage)
             for request, result in results:
-                failures[request.photo_id, request.origin] = result if isinstance(result, Failure) else None
+                failures[request.photo_id, request.upload_id] = (
+                    result if isinstance(result, Failure) else None
+                )
                 on_result(request, result)
     return tagger.edit(user_id, decide)
 

@@ -10,9 +10,9 @@ import pytest
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from personrec.vision.specs import SFACE, YUNET, FacesRefusedError, fetch_weights
-from personrec_services.broker import Broker
+from personrec.models.specs import SFACE, YUNET, FacesRefusedError, fetch_weights
 from personrec_services.folders.sample import make_sample
+from personrec_services.kafka.broker import Broker
 from tests.servers import s3_server
 from tests.skipping import skip_unless_ci
 

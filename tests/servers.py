@@ -16,7 +16,7 @@ import obstore
 from obstore.store import S3Store
 from tenacity import retry, stop_after_delay, wait_fixed
 
-from personrec_services.broker import free_ports
+from personrec_services.kafka.broker import free_ports
 from tests.skipping import skip_unless_ci
 
 _TOOLS = Path(__file__).parent.parent / ".cache" / "tools" / "bin"

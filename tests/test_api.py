@@ -5,7 +5,7 @@ import pytest
 
 from personrec import InputError, Libraries, Models, SetupError, find_people
 from personrec.contract.parsing import new_event
-from personrec.store.store import Choices, Store
+from personrec.store.store import Store, StoreConfig
 
 GRACE, PAIR = "known/Grace/portrait.jpg", "album/1-arriving.jpg"
 
@@ -100,7 +100,7 @@ def test_erasure_purges_at_once_even_when_the_files_are_damaged(library, tmp_pat
 
 def test_a_served_store_keeps_its_tombstones_for_the_service(library):
     store = library.libraries.store
-    store.remember(store.existing_choices().model_copy(update={"served": True}))
+    store.remember(store.existing_config().model_copy(update={"served": True}))
     library.erase()
     library.settle()
     assert library.records() == []
@@ -108,7 +108,7 @@ def test_a_served_store_keeps_its_tombstones_for_the_service(library):
 
 
 def test_the_stores_consent_is_honoured(tmp_path, sample, models):
-    Store(str(tmp_path)).remember(Choices(consent="required"))
+    Store(str(tmp_path)).remember(StoreConfig(consent="required"))
     library = Libraries(tmp_path, [sample], models).of("u1")
     with pytest.raises(InputError, match="consented"):
         library.add("portrait", sample / GRACE)
@@ -127,4 +127,4 @@ def test_missing_models_bind_the_store_to_nothing(tmp_path, sample):
     libraries = Libraries(tmp_path, [sample], Models(tmp_path / "nowhere"))
     with pytest.raises(SetupError, match="nowhere"):
         libraries.of("u1").add("portrait", sample / GRACE)
-    assert libraries.store.existing_choices().cues is None
+    assert libraries.store.existing_config().cues is None

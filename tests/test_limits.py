@@ -9,7 +9,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enfo
 
 CAPPED = """
 import collections, pathlib, resource, sys, psutil
-from personrec_services.streams.files import read_file
+from personrec_services.replay.files import read_file
 from tests.library.world import World, tag
 path = pathlib.Path(sys.argv[1])
 world = World(path.with_name("store"))

@@ -13,7 +13,7 @@ from personrec.evaluation.fitting import fit, libraries_of
 from personrec.evaluation.sets.layouts import open_set
 from personrec.evaluation.study import Study
 from personrec.evaluation.trials import Trial
-from personrec.recognition.calibration import PATH, Calibration
+from personrec.models.calibration import PATH, Calibration
 
 OCCASION_SETS = ("turning", "campus", "lighting", "street", "square")
 FACE_SETS = ("relatives", "childhood", "portraits", "actors", "profiles")

@@ -1,9 +1,11 @@
 """Every protocol that a labelled set or a pair list allows."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from personrec.arrays import unit
 from personrec.errors import SetupError
 from personrec.evaluation.extracted import Extracted
 from personrec.evaluation.figures import Numbers, Results
@@ -17,12 +19,11 @@ from personrec.evaluation.protocols.verification import FLAWS, repaired, verify
 from personrec.evaluation.sets.labelled import LabelledSet
 from personrec.evaluation.sets.pair_files import Pair, PairList
 from personrec.evaluation.study import Study, main_people
+from personrec.models.calibration import Calibration, committed, log_odds
+from personrec.models.tuning import Tuning
 from personrec.recognition.answers import Feedback, Subject
-from personrec.recognition.calibration import Calibration, committed, log_odds
-from personrec.recognition.faces import unit
 from personrec.recognition.pairs import face_features
 from personrec.recognition.retraining import whole_gallery
-from personrec.tuning import Tuning, project, tuned_versions
 from personrec.vision.instances import Instances
 
 _SPLIT_NEEDS = {
@@ -35,7 +36,7 @@ _SPLIT_NEEDS = {
 def evaluate_set(
     labelled: LabelledSet, extracted: Extracted, tuning: Tuning | None, target_precision: float, draws: int
 ) -> Results:
-    versions = tuned_versions(extracted.cue_set, tuning)
+    versions = replace(extracted.bundle, tuning=tuning).cue_versions
     study = Study(labelled, extracted, tuning)
     splits = splits_of(study)
     if not splits and not any(label.role == "probe" for label in study.labels):
@@ -66,16 +67,16 @@ def evaluate_set(
 
 def _validated(study: Study) -> dict[str, float]:
     """Each split's best λ on a validation set."""
-    if study.extracted.cue_set != "all":
+    if not (study.extracted.bundle.has_faces and study.extracted.bundle.has_bodies):
         return {}
     paper, everybody = Paper(study), np.ones(len(study.labels), dtype=bool)
     return {name: paper.search(both_ways(folds), everybody) for name, folds in splits_of(study).items()}
 
 
 def evaluate_pairs(listed: PairList, extracted: Extracted, tuning: Tuning | None, strict: bool) -> Results:
-    if extracted.cue_set == "faceless":
+    if not extracted.bundle.has_faces:
         raise SetupError("Without an occasion only faces name people, so pairs need --cues face or all.")
-    versions = tuned_versions(extracted.cue_set, tuning)
+    versions = replace(extracted.bundle, tuning=tuning).cue_versions
     glances, unreadable = extracted.glances(listed.root, _files(listed.pairs))
     readable = [pair for pair in listed.pairs if pair.first in glances and pair.second in glances]
     pairs, dropped = repaired(readable, {file: glance.digest for file, glance in glances.items()})
@@ -85,7 +86,8 @@ def evaluate_pairs(listed: PairList, extracted: Extracted, tuning: Tuning | None
             f"The list is refused: {'; '.join(flaws)}. Without --strict-pairs they are left out."
         )
     files = _files(pairs)
-    people = project(main_people(listed.root, files, extracted), tuning.projections if tuning else {})
+    people = main_people(listed.root, files, extracted)
+    people = replace(people, cues=replace(extracted.bundle, tuning=tuning).project(people.cues))
     row_of = {file: row for row, file in enumerate(files)}
     ends = np.array([(row_of[pair.first], row_of[pair.second]) for pair in pairs]).T
     scores = {}

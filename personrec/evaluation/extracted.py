@@ -10,21 +10,22 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from personrec.arrays import Floats, unit
 from personrec.errors import InputError
 from personrec.evaluation import features
 from personrec.evaluation.paper import regions
+from personrec.models.bundle import Bundle, CueSet
 from personrec.photos.decode import decode
 from personrec.photos.photo import Photo, capture_time
-from personrec.recognition.faces import unit
 from personrec.vision.extractor import Device, Extractor
 from personrec.vision.geometry import area, pick
-from personrec.vision.instances import Box, CueSet, Floats, Hint, Instances
+from personrec.vision.instances import Box, Instances, UserBox
 
 Progress = Callable[[Iterable[None], int, str], Iterable[None]]
 """Passes on the steps of some work, given with their number and a title."""
 
 _THUMBNAIL = (32, 32)
-_WHOLE_PHOTO = Hint((0, 0, 1, 1), "head")
+_WHOLE_PHOTO = UserBox((0, 0, 1, 1), "head")
 _OFF_CENTRE = 0.15
 """How far from the middle of a photo a head counts for half its size."""
 
@@ -51,7 +52,7 @@ class Extracted:
         device: Device = "auto",
         progress: Progress = lambda results, *_: results,
     ) -> None:
-        self.cue_set = cue_set
+        self.bundle = Bundle(cue_set)
         self._cache_dir, self._models_dir, self._device = cache_dir, models_dir, device
         self._progress = progress
 
@@ -65,10 +66,10 @@ class Extracted:
                 notes.append(f"{file} was left out. {error}")
         return glances, notes
 
-    def people(self, root: Path, hints: Mapping[str, Sequence[Hint]]) -> dict[str, Instances]:
-        """As in a library, a photo is read a second time only for hints that pick nobody with a cue."""
+    def people(self, root: Path, user_boxes: Mapping[str, Sequence[UserBox]]) -> dict[str, Instances]:
+        """As in a library, a photo is read a second time only for user boxes that pick nobody with a cue."""
 
-        def read(wanted: Mapping[str, Sequence[Hint]]) -> dict[str, Instances]:
+        def read(wanted: Mapping[str, Sequence[UserBox]]) -> dict[str, Instances]:
             return self._cached(
                 root,
                 "people",
@@ -76,18 +77,21 @@ class Extracted:
                 lambda file, photo: self._extractor.extract([photo], [wanted[file]])[0],
             )
 
-        found = read(dict.fromkeys(hints, ()))
-        unmet = {file: each for file, each in hints.items() if not all(_is_met(found[file], h) for h in each)}
+        found = read(dict.fromkeys(user_boxes, ()))
+        unmet = {
+            file: each for file, each in user_boxes.items() if not all(_is_met(found[file], h) for h in each)
+        }
         return found | read(unmet)
 
-    def main_heads(self, root: Path, files: Sequence[str]) -> dict[str, Hint]:
+    def main_heads(self, root: Path, files: Sequence[str]) -> dict[str, UserBox]:
         """Whom each photo is of: the largest and most central head, one with a face if there is any."""
         found = self.people(root, dict.fromkeys(files, ()))
         return {file: _main_head(found[file]) for file in files}
 
     def fixed_regions(self, root: Path, people: Mapping[str, Instances]) -> dict[str, Instances]:
         heads = {
-            file: [Hint(_box(head), "head") for head in each.boxes("head")] for file, each in people.items()
+            file: [UserBox(_box(head), "head") for head in each.boxes("head")]
+            for file, each in people.items()
         }
         return self._cached(
             root,
@@ -99,19 +103,19 @@ class Extracted:
     @cached_property
     def _extractor(self) -> Extractor:
         return Extractor(
-            self.cue_set, models_dir=self._models_dir, cache_dir=self._cache_dir, device=self._device
+            self.bundle, models_dir=self._models_dir, cache_dir=self._cache_dir, device=self._device
         )
 
     def _cached(
         self,
         root: Path,
         kind: str,
-        hints: Mapping[str, Sequence[Hint]],
+        user_boxes: Mapping[str, Sequence[UserBox]],
         compute: Callable[[str, Photo], Instances],
     ) -> dict[str, Instances]:
         paths = {
-            file: features.cache_path((root / file).read_bytes(), kind, self.cue_set, each, self._cache_dir)
-            for file, each in hints.items()
+            file: features.cache_path((root / file).read_bytes(), kind, self.bundle, each, self._cache_dir)
+            for file, each in user_boxes.items()
         }
         found = {file: each for file, path in paths.items() if (each := features.load(path)) is not None}
 
@@ -137,18 +141,18 @@ def _glance(content: bytes) -> Glance:
     )
 
 
-def _is_met(instances: Instances, hint: Hint) -> bool:
-    row = pick(instances, hint)
+def _is_met(instances: Instances, user_box: UserBox) -> bool:
+    row = pick(instances, user_box)
     return row is not None and any(vectors[row].any() for vectors in instances.cues.values())
 
 
-def _main_head(instances: Instances) -> Hint:
+def _main_head(instances: Instances) -> UserBox:
     if not len(instances):
         return _WHOLE_PHOTO
     heads = instances.boxes("head")
     off_centre = np.linalg.norm((heads[:, :2] + heads[:, 2:]) / 2 - 0.5, axis=1)
     prominence = np.sqrt(area(heads)) / (1 + (off_centre / _OFF_CENTRE) ** 2)
-    return Hint(_box(heads[np.argmax(prominence + (instances.trait("face_score") > 0))]), "head")
+    return UserBox(_box(heads[np.argmax(prominence + (instances.quality_of("face_score") > 0))]), "head")
 
 
 def _box(xyxy: Floats) -> Box:

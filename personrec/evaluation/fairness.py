@@ -9,11 +9,11 @@ import numpy as np
 from numpy.random import Generator
 from sklearn.linear_model import Ridge
 
+from personrec.arrays import unit
 from personrec.evaluation.extracted import Extracted
 from personrec.evaluation.labels import Label
 from personrec.evaluation.sets.tables import read_table
 from personrec.evaluation.trials import Trial
-from personrec.recognition.faces import unit
 from personrec.vision.instances import Instances
 
 TAGGED, STRANGERS = 40, 150

@@ -12,22 +12,25 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from personrec.vision.instances import CueSet, Hint, Instances
-from personrec.vision.specs import code_digest, cue_versions
+from personrec.models.bundle import Bundle
+from personrec.models.specs import code_digest
+from personrec.vision.instances import Instances, UserBox
+
+_CODE = ("vision/*.py", "vision/*.npz", "models/crops.py", "models/*/*.py")
 
 
-def cache_path(content: bytes, kind: str, cue_set: CueSet, hints: Sequence[Hint], cache_dir: Path) -> Path:
+def cache_path(
+    content: bytes, kind: str, bundle: Bundle, user_boxes: Sequence[UserBox], cache_dir: Path
+) -> Path:
     """Named after everything that the instances depend on."""
-    question = json.dumps(
-        [kind, cue_versions(cue_set), code_digest("**/*.py", "*.npz"), list(map(astuple, hints))]
-    )
+    question = json.dumps([kind, bundle.cue_versions, code_digest(*_CODE), list(map(astuple, user_boxes))])
     return cache_dir / "features" / f"{sha256(question.encode() + content).hexdigest()[:32]}.safetensors"
 
 
 def save(instances: Instances, path: Path) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     partial = path.with_suffix(f".{uuid.uuid4().hex}")
-    arrays: dict[str, NDArray[Any]] = {"xyxy": instances.xyxy, "traits": instances.traits, **instances.cues}
+    arrays: dict[str, NDArray[Any]] = {"xyxy": instances.xyxy, "quality": instances.quality, **instances.cues}
     save_file({name: array.copy() for name, array in arrays.items()}, partial)
     partial.replace(path)
 
@@ -38,4 +41,4 @@ def load(path: Path) -> Instances | None:
         arrays = load_file(path)
     except (FileNotFoundError, SafetensorError):
         return None
-    return Instances(arrays.pop("xyxy"), arrays.pop("traits"), arrays)
+    return Instances(arrays.pop("xyxy"), arrays.pop("quality"), arrays)

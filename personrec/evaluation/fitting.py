@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
+from personrec.arrays import unit
 from personrec.evaluation.figures import Names
 from personrec.evaluation.regression import Sample, regress
 from personrec.evaluation.trials import Trial
@@ -17,7 +18,7 @@ from personrec.evaluation.variations import (
     retagged,
     shuffled,
 )
-from personrec.recognition.calibration import (
+from personrec.models.calibration import (
     DEFAULT_TARGET_PRECISION,
     Calibration,
     Features,
@@ -25,7 +26,6 @@ from personrec.recognition.calibration import (
     threshold_for,
 )
 from personrec.recognition.classifier import fit_classifier
-from personrec.recognition.faces import unit
 from personrec.recognition.gallery import Gallery, as_rows
 from personrec.recognition.links import Kind, find_links
 from personrec.recognition.naming import Namer

@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 from personrec.errors import SetupError
 from personrec.evaluation.sets.tables import read_table, same_spelling
 from personrec.photos.formats import is_photo_name
-from personrec.vision.instances import PARTS, Box, Hint, Part
+from personrec.vision.instances import PARTS, Box, Part, UserBox
 
 Role = Literal["tag", "probe", "stranger"]
 ROLES: tuple[Role, ...] = ("tag", "probe", "stranger")
@@ -32,8 +32,8 @@ class Label:
     album: str | None = None
 
     @property
-    def hint(self) -> Hint:
-        return Hint(self.xyxy, self.part)
+    def user_box(self) -> UserBox:
+        return UserBox(self.xyxy, self.part)
 
 
 def read_labels(path: Path, photos: Path | None = None) -> list[Label]:

@@ -1,6 +1,7 @@
 """Labelled photos put through a library, as events, until it has settled."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -10,13 +11,13 @@ from personrec.contract.parsing import new_event
 from personrec.contract.records import PhotoPeople
 from personrec.evaluation.figures import Names, Numbers
 from personrec.evaluation.labels import Label
-from personrec.evaluation.scoring import Person, Records
+from personrec.evaluation.scoring import PersonRecord, Records
 from personrec.evaluation.study import Study
 from personrec.library.extraction import Extraction
 from personrec.library.library import Library, Policy
 from personrec.library.state import State
+from personrec.models.tuning import Tuning
 from personrec.recognition.recogniser import retrain
-from personrec.tuning import Tuning, tuned_versions
 from personrec.vision.instances import Instances
 
 _USER = "evaluation"
@@ -51,7 +52,7 @@ def settle(
     for tag in tags:
         target: dict[str, Any] = {"photo_id": tag.file, "box": tag.xyxy, "part": tag.part}
         library.apply(new_event("person.tagged", user_id=_USER, person_id=tag.person, **target))
-    versions = tuned_versions(study.extracted.cue_set, tuning)
+    versions = replace(study.extracted.bundle, tuning=tuning).cue_versions
     for request in library.requests():
         glance = study.glances[request.photo_id]
         library.accept(request, Extraction(photos[request.photo_id], versions, glance.width, glance.height))
@@ -61,7 +62,7 @@ def settle(
     return {record.photo_id: [person.model_dump() for person in record.people] for record in records}
 
 
-def guesses_of(people: Iterable[Person | None]) -> Guesses:
+def guesses_of(people: Iterable[PersonRecord | None]) -> Guesses:
     """The suggestion, or else the first alternative."""
     best = [
         person and (person if person["person_id"] else next(iter(person["alternatives"]), None))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from personrec.recognition.calibration import Features, Weights
+from personrec.models.calibration import Features, Weights
 
 PENALTY = 0.05
 """On the squared weights."""

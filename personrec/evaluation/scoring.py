@@ -11,8 +11,8 @@ import numpy as np
 from personrec.evaluation.labels import Label
 from personrec.vision.geometry import iou
 
-Person = Mapping[str, Any]
-Records = Mapping[str, Sequence[Person]]
+PersonRecord = Mapping[str, Any]
+Records = Mapping[str, Sequence[PersonRecord]]
 """The `people` of each photo's last record, by file name."""
 
 MIN_BODY_IOU = 0.5
@@ -37,12 +37,12 @@ class Score:
         return f"precision {self.precision:.3f} ({self.right}/{self.given}), recall {self.recall:.3f}"
 
 
-def pair_labels(labels: Sequence[Label], records: Records) -> list[tuple[Label, Person | None]]:
+def pair_labels(labels: Sequence[Label], records: Records) -> list[tuple[Label, PersonRecord | None]]:
     """Each label with the reported person that it means: one to one, best fit first."""
     by_file = defaultdict(list)
     for number, label in enumerate(labels):
         by_file[label.file].append(number)
-    paired: dict[int, Person] = {}
+    paired: dict[int, PersonRecord] = {}
     for file, numbers in by_file.items():
         people = records.get(file, ())
         fits = [
@@ -92,7 +92,7 @@ def calibration_error(labels: Sequence[Label], records: Records) -> float:
     return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(outcomes))
 
 
-def _asked(labels: Sequence[Label], records: Records) -> list[tuple[Label, Person]]:
+def _asked(labels: Sequence[Label], records: Records) -> list[tuple[Label, PersonRecord]]:
     return [
         (label, person) for label, person in pair_labels(labels, records) if person and label.role != "tag"
     ]
@@ -106,7 +106,7 @@ def _pairs(keys: Iterable[Hashable]) -> int:
     return sum(comb(count, 2) for count in Counter(keys).values())
 
 
-def _fit(label: Label, person: Person) -> float | None:
+def _fit(label: Label, person: PersonRecord) -> float | None:
     box = np.array(label.xyxy, dtype=np.float32)
     if label.part == "body":
         overlap = float(iou(box[None], np.array([person["box"]], dtype=np.float32))[0, 0])

@@ -14,9 +14,9 @@ from personrec.evaluation.labels import Label, capture_times
 from personrec.evaluation.scoring import pair_labels
 from personrec.evaluation.sets.labelled import LabelledSet, rows_by, with_roles
 from personrec.evaluation.trials import Trial
-from personrec.tuning import Tuning, project
+from personrec.models.tuning import Tuning, project
 from personrec.vision.geometry import pick
-from personrec.vision.instances import PARTS, Hint, Instances
+from personrec.vision.instances import PARTS, Instances, UserBox
 
 
 class Study:
@@ -45,12 +45,15 @@ class Study:
 
     def photos_given(self, labels: Iterable[Label]) -> dict[str, Instances]:
         """Each photo's people, with the tuning applied, once the user has drawn these boxes."""
-        hints: dict[str, list[Hint]] = {file: [] for file in self.glances}
+        user_boxes: dict[str, list[UserBox]] = {file: [] for file in self.glances}
         for label in labels:
-            hints[label.file].append(label.hint)
-        found = self.extracted.people(self.labelled.root, hints)
+            user_boxes[label.file].append(label.user_box)
+        found = self.extracted.people(self.labelled.root, user_boxes)
         projections = self.tuning.projections if self.tuning else {}
-        return {file: project(instances, projections) for file, instances in found.items()}
+        return {
+            file: replace(instances, cues=project(instances.cues, projections))
+            for file, instances in found.items()
+        }
 
     def trial(self) -> Trial:
         return Trial.of(self.labels, self.photos_given(each for each in self.labels if each.role == "tag"))
@@ -89,7 +92,7 @@ def rows_of(labels: Sequence[Label], photos: Mapping[str, Instances]) -> list[in
     """The row that scoring pairs with each label, or else the one that a tag would pick."""
     records = Trial([], photos, {}).records({})
     rows = [
-        records[label.file].index(person) if person else pick(photos[label.file], label.hint)
+        records[label.file].index(person) if person else pick(photos[label.file], label.user_box)
         for label, person in pair_labels(labels, records)
     ]
     for label, row in zip(labels, rows, strict=True):

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from personrec.evaluation.labels import Label, capture_times
 from personrec.evaluation.scoring import Records, pair_labels
+from personrec.models.calibration import DEFAULT_TARGET_PRECISION, Calibration
 from personrec.recognition.answers import Answer, Feedback, Subject
-from personrec.recognition.calibration import DEFAULT_TARGET_PRECISION, Calibration
 from personrec.recognition.recogniser import Recogniser, retrain
 from personrec.vision.geometry import lies_aside, pick
 from personrec.vision.instances import Instances
@@ -43,8 +43,8 @@ class Trial:
     def subjects(self) -> dict[str, Subject]:
         said = dict(self.said)
         for label in self.labels:
-            if label.role == "tag" and (row := pick(self.photos[label.file], label.hint)) is not None:
-                aside = lies_aside(self.photos[label.file], row, label.hint)
+            if label.role == "tag" and (row := pick(self.photos[label.file], label.user_box)) is not None:
+                aside = lies_aside(self.photos[label.file], row, label.user_box)
                 said[f"{label.file}#{row}"] = Feedback(label.person, aside=aside)
         return {
             file: Subject(

@@ -12,7 +12,7 @@ from personrec.library.forgetting import delete_person, delete_photo, erase_user
 from personrec.library.names import Names
 from personrec.library.state import BEFORE_ALL, NO_TIME_US, Fact, Merge, Stamp, State, Upload, digest
 from personrec.photos.photo import capture_time
-from personrec.vision.instances import Hint
+from personrec.vision.instances import UserBox
 
 MAX_WAITING_FACTS = 10_000
 Dropped = Literal["no_consent", "before_erasure", "before_deletion"]
@@ -92,7 +92,7 @@ def _upload(state: State, data: events.UploadData, stamp: Stamp, key: str) -> se
         same = data.version == known.version
         state.uploads[data.photo_id] = replace(
             upload,
-            origin=known.origin if same else key,
+            upload_id=known.upload_id if same else key,
             replaced=known.replaced if same else stamp,
             taken_at_s=known.taken_at_s if taken_at_s is None else taken_at_s,
             utc_offset_s=known.utc_offset_s if taken_at_s is None else utc_offset_s,
@@ -109,8 +109,8 @@ def _note(state: State, event: events.PhotoFeedback, stamp: Stamp) -> set[str]:
         fact = replace(fact, until_upload=bool(data.until_upload))
     if isinstance(data, events.Target):
         _check_instance(state, data)
-        hint = Hint(data.box, data.part) if data.box and data.part else None
-        fact = replace(fact, instance_id=data.instance_id, hint=hint)
+        user_box = UserBox(data.box, data.part) if data.box and data.part else None
+        fact = replace(fact, instance_id=data.instance_id, user_box=user_box)
     if isinstance(data, events.NamedTarget):
         fact = replace(fact, person_id=data.person_id)
     add_fact(state, data.photo_id, fact)

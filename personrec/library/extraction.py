@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from personrec.errors import Failure
 from personrec.photos.photo import NamedRegion
-from personrec.vision.instances import Hint, Instances
+from personrec.vision.instances import Instances, UserBox
 
 WORKER_CRASH = "worker_crash"
 
@@ -15,9 +15,9 @@ class Request:
     user_id: str
     photo_id: str
     uri: str
-    origin: str
+    upload_id: str
     """Which upload this is for. The result counts only while that upload stands."""
-    hints: tuple[Hint, ...] = ()
+    user_boxes: tuple[UserBox, ...] = ()
     crashed_before: bool = field(default=False, compare=False)
     """Then another crash says nothing about the extractors."""
 

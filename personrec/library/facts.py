@@ -44,7 +44,7 @@ def _without_repeats(facts: Iterable[Fact]) -> tuple[Fact, ...]:
     latest: dict[Fact, Fact] = {}
     for fact in newest_first:
         # Equal boxes may be on different versions, so they say the same only once they pick one instance.
-        unbound = fact.hint is not None and fact.instance_id is None
+        unbound = fact.user_box is not None and fact.instance_id is None
         latest.setdefault(fact if unbound else replace(fact, stamp=BEFORE_ALL), fact)
     return tuple(latest.values())[::-1]
 
@@ -64,14 +64,14 @@ def is_trashed(state: State, photo_id: str) -> bool:
 
 def is_loose(fact: Fact, upload: Upload) -> bool:
     """Whether the fact has a box on this version that no instance has claimed yet."""
-    return fact.instance_id is None and fact.hint is not None and fact.stamp >= upload.replaced
+    return fact.instance_id is None and fact.user_box is not None and fact.stamp >= upload.replaced
 
 
 def bind(facts: Sequence[Fact], upload: Upload, sighting: Sighting) -> list[Fact]:
     """Give each loose fact the instance that its box picks."""
 
     def bound(fact: Fact) -> Fact:
-        row = pick(sighting.present, fact.hint) if fact.hint and is_loose(fact, upload) else None
+        row = pick(sighting.present, fact.user_box) if fact.user_box and is_loose(fact, upload) else None
         return fact if row is None else replace(fact, instance_id=sighting.header.instance_ids[row])
 
     return [bound(fact) for fact in facts]
@@ -85,9 +85,9 @@ def feedback(facts: Sequence[Fact], upload: Upload, sighting: Sighting, names: N
             name = names.resolve(fact.person_id) if fact.person_id else None
             now = _after(said.get(fact.instance_id, _NOTHING_SAID), fact, name)
             # A box drawn on an earlier version says nothing of where people stand in this one.
-            if fact.kind == "person.tagged" and fact.hint and fact.stamp >= upload.replaced:
+            if fact.kind == "person.tagged" and fact.user_box and fact.stamp >= upload.replaced:
                 row = instance_ids.index(fact.instance_id)
-                now = replace(now, aside=lies_aside(sighting.instances, row, fact.hint))
+                now = replace(now, aside=lies_aside(sighting.instances, row, fact.user_box))
             said[fact.instance_id] = now
     # A tag under an ignore comes back with `instance.restored`, and counts for nothing until then.
     said = {key: _untagged(value) if value.ignored else value for key, value in said.items()}

@@ -25,7 +25,9 @@ def _drop_photo(state: State, photo_id: str, stamp: Stamp) -> None:
         state.answers[photo_id] = Verdict(state.revision + 1, None)
         # Newer boxes wait for the photo again, as they would had the deletion arrived before them.
         newer = state.facts.get(photo_id, ())
-        set_facts(state, photo_id, [replace(fact, instance_id=None) if fact.hint else fact for fact in newer])
+        set_facts(
+            state, photo_id, [replace(fact, instance_id=None) if fact.user_box else fact for fact in newer]
+        )
 
 
 def delete_photo(state: State, photo_id: str, stamp: Stamp, reach: Stamp) -> set[str]:

@@ -17,11 +17,12 @@ from personrec.library.extraction import WORKER_CRASH, Extraction, Request, Resu
 from personrec.library.facts import add_fact, bind, is_loose, set_facts
 from personrec.library.naming import Naming
 from personrec.library.state import BEFORE_ALL, Fact, State
+from personrec.models.bundle import tuning_id_in
+from personrec.models.tuning import Tuning
 from personrec.recognition.answers import Answer
 from personrec.recognition.recogniser import DEFAULT_TARGET_PRECISION, Retrained, retrain
-from personrec.tuning import Tuning, tuning_id_in
 from personrec.vision.geometry import pick
-from personrec.vision.instances import Hint
+from personrec.vision.instances import UserBox
 
 # A large library is retrained for growth only once it has grown by a share, so the cost per photo is bounded.
 _SMALL_LIBRARY_PHOTOS = 1_000
@@ -83,7 +84,7 @@ class Library:
         if data.instance_id in subject.instance_ids:
             row: int | None = subject.instance_ids.index(data.instance_id)
         else:
-            row = pick(subject.instances, Hint(data.box, data.part)) if data.box and data.part else None
+            row = pick(subject.instances, UserBox(data.box, data.part)) if data.box and data.part else None
         suggested = None if row is None else self.state.answers[data.photo_id].answers[row].person_id
         if event.type == "person.tagged":
             return None if suggested is None else "accepted" if suggested == data.person_id else "rejected"
@@ -114,7 +115,7 @@ class Library:
             upload, sighting = self.state.uploads.get(photo_id), self.state.cues.get(photo_id)
             if upload is None:
                 continue
-            if sighting is None or sighting.header.origin != upload.origin:
+            if sighting is None or sighting.header.upload_id != upload.upload_id:
                 wanted.append(self._request(photo_id))
             elif sighting.header.failure:
                 wanted += [self._request(photo_id)] * retry
@@ -128,7 +129,7 @@ class Library:
     def accept(self, request: Request, result: Result) -> None:
         state, photo_id = self.state, request.photo_id
         old = state.cues.get(photo_id)
-        was_read = old is not None and old.header.origin == request.origin and not old.header.failure
+        was_read = old is not None and old.header.upload_id == request.upload_id and not old.header.failure
         if isinstance(result, Failure):
             failed = sightings.unreadable(old, request, result)
             if was_read or (old and old.header == failed.header):
@@ -223,7 +224,7 @@ class Library:
 
     def stage(self, request: Request, extraction: Extraction) -> None:
         state, photo_id = self.state, request.photo_id
-        if photo_id in state.cues and state.cues[photo_id].header.origin == request.origin:
+        if photo_id in state.cues and state.cues[photo_id].header.upload_id == request.upload_id:
             state.staged[photo_id] = sightings.renewed(
                 state.cues[photo_id], request, extraction, (), state.revision
             )
@@ -281,13 +282,15 @@ class Library:
         tagged = {tag.instance_id for tag in self._tags(photo_id)}
         return {key for key in sightings.featureless(self.state.cues[photo_id]) if key in tagged}
 
-    def _request(self, photo_id: str, hints: Iterable[Hint] = ()) -> Request:
+    def _request(self, photo_id: str, user_boxes: Iterable[UserBox] = ()) -> Request:
         """With every tagged box of this version, so that the result does not depend on when the tags came."""
         upload = self.state.uploads[photo_id]
-        drawn = [tag.hint for tag in self._tags(photo_id) if tag.hint and tag.stamp >= upload.replaced]
-        failure, boxes = self.failure_of(photo_id), tuple(dict.fromkeys([*drawn, *hints]))
+        drawn = [
+            tag.user_box for tag in self._tags(photo_id) if tag.user_box and tag.stamp >= upload.replaced
+        ]
+        failure, boxes = self.failure_of(photo_id), tuple(dict.fromkeys([*drawn, *user_boxes]))
         crashed = failure is not None and failure.reason == WORKER_CRASH
-        return Request(self.user_id, photo_id, upload.uri, upload.origin, boxes, crashed)
+        return Request(self.user_id, photo_id, upload.uri, upload.upload_id, boxes, crashed)
 
     def _bind(self, photo_id: str) -> None:
         state = self.state
@@ -300,8 +303,10 @@ class Library:
         """Names in the file become the oldest of tags, so that anything the user says outranks them."""
         sighting = self.state.cues[photo_id]
         for region in extraction.regions:
-            hint = Hint(region.xyxy, "face")
-            if (row := pick(sighting.present, hint)) is not None:
-                fact = Fact(BEFORE_ALL, "person.tagged", sighting.header.instance_ids[row], hint, region.name)
+            user_box = UserBox(region.xyxy, "face")
+            if (row := pick(sighting.present, user_box)) is not None:
+                fact = Fact(
+                    BEFORE_ALL, "person.tagged", sighting.header.instance_ids[row], user_box, region.name
+                )
                 with suppress(InputError):  # The photo is full of the user's own facts.
                     add_fact(self.state, photo_id, fact)

@@ -9,8 +9,8 @@ from personrec.library.facts import feedback, is_trashed
 from personrec.library.names import Names
 from personrec.library.sightings import comparable
 from personrec.library.state import State, Verdict, digest
+from personrec.models.calibration import Calibration
 from personrec.recognition.answers import Answer, Subject, Update
-from personrec.recognition.calibration import Calibration
 from personrec.recognition.recogniser import Recogniser, Retrained, Snapshot
 
 _PYTHON_BYTES_PER_PHOTO = 4_000

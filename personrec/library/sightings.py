@@ -11,9 +11,9 @@ from personrec.library.extraction import Extraction, Request
 from personrec.library.state import Header, Sighting, digest
 from personrec.recognition.follow import follow
 from personrec.vision.geometry import MIN_TARGET_IOU, iou
-from personrec.vision.instances import PARTS, TRAITS, Hint, Instances
+from personrec.vision.instances import PARTS, QUALITIES, Instances, UserBox
 
-NOBODY = Instances(np.empty((0, len(PARTS), 4), np.float32), np.empty((0, len(TRAITS)), np.float32), {})
+NOBODY = Instances(np.empty((0, len(PARTS), 4), np.float32), np.empty((0, len(QUALITIES)), np.float32), {})
 
 
 def comparable(instances: Instances, versions: Mapping[str, str], wanted: Mapping[str, str]) -> Instances:
@@ -48,16 +48,16 @@ def _same_place(old: Instances, new: Instances, paired: Sequence[tuple[int, int]
 def _new_id(request: Request, extraction: Extraction, row: int, revision: int | None) -> str:
     """Repeatable for a first extraction. For a later one the revision keeps old ids from returning."""
     place = row if revision is None else (revision, extraction.instances.xyxy[row, 0].tolist())
-    return digest(request.user_id, request.photo_id, request.origin, place)
+    return digest(request.user_id, request.photo_id, request.upload_id, place)
 
 
 def unreadable(old: Sighting | None, request: Request, failure: Failure) -> Sighting:
     """A photo with no people for now. Those of its last version sleep until it can be read."""
     if old is None:
-        return Sighting(Header(request.origin, failure=failure), NOBODY)
+        return Sighting(Header(request.upload_id, failure=failure), NOBODY)
     sleeping = old.header.instance_ids + old.header.dormant_ids
     return Sighting(
-        Header(request.origin, (), sleeping, old.header.cue_versions, failure=failure), old.instances
+        Header(request.upload_id, (), sleeping, old.header.cue_versions, failure=failure), old.instances
     )
 
 
@@ -66,7 +66,7 @@ def renewed(
 ) -> Sighting:
     """A photo's instances after a full extraction. Those in `judged` have feedback, and are never dropped."""
     found, versions = extraction.instances, extraction.cue_versions
-    header = Header(request.origin, (), (), versions, extraction.width, extraction.height)
+    header = Header(request.upload_id, (), (), versions, extraction.width, extraction.height)
     header = replace(header, exif_taken_at_s=extraction.taken_at_s, exif_utc_offset_s=extraction.utc_offset_s)
     if old is None or not len(old.instances):
         first = old is None or old.header.failure is not None
@@ -75,7 +75,7 @@ def renewed(
 
     ids = [_new_id(request, extraction, row, revision) for row in range(len(found))]
     old_ids = old.header.instance_ids + old.header.dormant_ids
-    same_pixels = old.header.origin == request.origin and old.header.failure is None
+    same_pixels = old.header.upload_id == request.upload_id and old.header.failure is None
     # Appearance comes first even then: the file may have been overwritten before its event arrives.
     pairs = follow(comparable(old.instances, old.header.cue_versions, versions), found)
     if same_pixels:
@@ -91,7 +91,7 @@ def with_judged(new: Sighting, old: Sighting, judged: Collection[str]) -> Sighti
     missing = set(judged).difference(header.instance_ids, header.dormant_ids)
     left = [row for row, old_id in enumerate(old_ids) if old_id in missing]
     # On the same pixels, somebody whom the new models miss is still there.
-    same_pixels = old.header.origin == header.origin and old.header.failure is None
+    same_pixels = old.header.upload_id == header.upload_id and old.header.failure is None
     still_there = len(old.header.instance_ids) if same_pixels else 0
     header = replace(
         header,
@@ -110,11 +110,11 @@ def featureless(sighting: Sighting) -> set[str]:
     return {key for key, described in zip(ids, has_cue.tolist(), strict=True) if not described}
 
 
-def places(sighting: Sighting, instance_ids: Collection[str]) -> tuple[Hint, ...]:
+def places(sighting: Sighting, instance_ids: Collection[str]) -> tuple[UserBox, ...]:
     """Hints that make other models look where these instances are."""
-    hints = []
+    user_boxes = []
     for instance_id, (body, _, face) in zip(sighting.header.instance_ids, sighting.present.xyxy, strict=True):
         if instance_id in instance_ids:
             x1, y1, x2, y2 = (body if np.isnan(face[0]) else face).tolist()
-            hints.append(Hint((x1, y1, x2, y2), "body" if np.isnan(face[0]) else "face"))
-    return tuple(hints)
+            user_boxes.append(UserBox((x1, y1, x2, y2), "body" if np.isnan(face[0]) else "face"))
+    return tuple(user_boxes)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from personrec.errors import Failure
 from personrec.library.table import Table
 from personrec.recognition.answers import Answer
-from personrec.vision.instances import Hint, Instances
+from personrec.vision.instances import Instances, UserBox
 
 Stamp = tuple[int, int]
 """When the user acted, in microseconds, and then the order of arrival. The greater stamp wins."""
@@ -53,7 +53,7 @@ class User:
 @dataclass(frozen=True, slots=True)
 class Upload:
     stamp: Stamp
-    origin: str
+    upload_id: str
     """The digest of the event that brought these pixels."""
     uri: str
     version: str | None
@@ -72,7 +72,7 @@ class Fact:
     stamp: Stamp
     kind: FactKind
     instance_id: str | None = None
-    hint: Hint | None = None
+    user_box: UserBox | None = None
     person_id: str | None = None
     until_upload: bool = False
     """A trashing that any later upload ends, or a restoring that ends only such a one."""
@@ -89,7 +89,7 @@ class Merge:
 class Header:
     """What extraction found in a photo, apart from the arrays."""
 
-    origin: str
+    upload_id: str
     instance_ids: tuple[str, ...] = ()
     dormant_ids: tuple[str, ...] = ()
     """People of an earlier version who are not in this one. Their rows follow the others."""

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from personrec.errors import InputError, PassingError, SetupError
+from personrec.errors import InputError, SetupError, TransientError
 from personrec.photos.fetching import USER_ID, FetchError, Listed, Reader, Reason, Versions
 from personrec.photos.files import FileReader, list_folder
 from personrec.photos.formats import is_photo_name
@@ -50,11 +50,11 @@ class PhotoSource:
         self._threads = ThreadPoolExecutor(_MAX_THREADS, "photo-fetch")
 
     def fetch(self, user_id: str, uri: str) -> bytes:
-        """One attempt. Raises PassingError if the source is unwell, and InputError for any other failure."""
+        """One attempt. Raises TransientError if the source is unwell, or else InputError."""
         return self._attempt(uri, lambda reader: reader.read(user_id, uri))
 
     def sidecar(self, user_id: str, uri: str) -> bytes | None:
-        """`photo.jpg.xmp` or else `photo.xmp`, if one can be read. Raises only PassingError."""
+        """`photo.jpg.xmp` or else `photo.xmp`, if one can be read. Raises only TransientError."""
 
         def first_sidecar(reader: Reader) -> bytes | None:
             for candidate in _sidecar_uris(reader.sidecar_base(user_id, uri)):
@@ -67,7 +67,7 @@ class PhotoSource:
 
         try:
             return self._attempt(uri, first_sidecar)
-        except PassingError:
+        except TransientError:
             raise
         except InputError:
             return None
@@ -100,7 +100,7 @@ class PhotoSource:
                 yield from list_prefix(prefix, self._timeout_s)
             except FetchError as error:
                 failure = _input_error("The prefix", prefix, error)
-                raise (failure if isinstance(failure, PassingError) else SetupError(str(failure))) from None
+                raise (failure if isinstance(failure, TransientError) else SetupError(str(failure))) from None
         else:
             raise SetupError(f"{redact(prefix)!r} cannot be listed; give a folder or an s3:// prefix.")
 
@@ -136,7 +136,7 @@ def _input_error(subject: str, uri: str, error: FetchError) -> InputError:
     detail = f" ({error.detail})" if error.detail else ""
     message = f"{subject} {shown!r} {error.reason.value}{detail}."
     if error.reason is Reason.source_unavailable:
-        return PassingError(error.reason.name, message)
+        return TransientError(error.reason.name, message)
     return InputError(
         error.reason.name, message, error.reason in (Reason.photo_missing, Reason.photo_forbidden)
     )

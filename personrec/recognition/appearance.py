@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from personrec.vision.instances import STRIPES, TEXTURE_DIMENSIONS, Floats
+from personrec.arrays import Floats
+from personrec.vision.instances import STRIPES, TEXTURE_DIMENSIONS
 
 LIGHT_SHARPNESS = 6.0
 """How quickly two instances stop sharing their light as their surroundings differ."""

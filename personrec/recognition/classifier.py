@@ -5,9 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from personrec.recognition.faces import unit
+from personrec.arrays import Floats, unit
 from personrec.recognition.gallery import Gallery, as_rows
-from personrec.vision.instances import Floats
 
 Classifier = Mapping[str, Floats]
 """A unit vector for each person who has a usable tagged face."""

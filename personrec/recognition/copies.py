@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from personrec.recognition.faces import Rows
+from personrec.arrays import Mask, Rows
 from personrec.recognition.gallery import Gallery, as_rows
 from personrec.recognition.occasions import taken_in_turn
-from personrec.recognition.pairs import CLEAR_FACE, Mask
+from personrec.recognition.pairs import CLEAR_FACE
 
 SAME_SCENE = 0.85
 COPIED_FACE = 0.9

@@ -11,16 +11,15 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from scipy.special import expit
 
-from personrec.recognition.calibration import Features
+from personrec.arrays import Floats, Mask, Rows, unit
+from personrec.models.calibration import Features
 from personrec.recognition.classifier import Classifier
 from personrec.recognition.copies import COPIED_FACE, is_collage
-from personrec.recognition.faces import Rows, unit
 from personrec.recognition.gallery import Gallery, as_rows
 from personrec.recognition.links import FACE_BATCH
 from personrec.recognition.occasions import taken_in_turn
-from personrec.recognition.pairs import Mask, conditions, face_doubt, other_face
+from personrec.recognition.pairs import conditions, face_doubt, other_face
 from personrec.recognition.proposals import Proposals
-from personrec.vision.instances import Floats
 
 Key = TypeVar("Key")
 

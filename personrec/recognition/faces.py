@@ -6,22 +6,13 @@ import faiss
 import numpy as np
 from numpy.typing import NDArray
 
-from personrec.vision.instances import Floats
-
-Rows = NDArray[np.int64]
+from personrec.arrays import Floats, Rows, unit
 
 MAX_EXACT = 16_384
 _FACES_PER_CELL = 128
 _CELLS_SEARCHED = 32
 _CODE_SCALE = 320
 _BYTES = faiss.ScalarQuantizer.QT_8bit_direct_signed
-
-
-def unit(vectors: NDArray[Any]) -> Floats:
-    """Rows scaled to length 1; rows of zeros stay."""
-    scaled = vectors.astype(np.float32)
-    scaled /= np.sqrt(np.maximum(np.einsum("ij,ij->i", scaled, scaled), 1e-12))[:, None]
-    return scaled
 
 
 def centred(faces: NDArray[Any], mean_face: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from personrec.recognition.faces import unit
+from personrec.arrays import unit
 from personrec.recognition.trust import face_trust
 from personrec.vision.instances import Instances
 
@@ -26,7 +26,7 @@ def follow(old: Instances, new: Instances) -> list[tuple[int, int]]:
     if similarity:
         lead = np.mean(list(similarity.values()), axis=0) - SAME_APPEARANCE
     if face is not None:
-        clear = np.outer(face_trust(old.traits), face_trust(new.traits)) > 0
+        clear = np.outer(face_trust(old.quality), face_trust(new.quality)) > 0
         lead = np.where(clear, np.where(face < OTHER_FACE, -1, np.maximum(lead, face - SAME_FACE)), lead)
     pairs = []
     for row, column in enumerate(lead.argmax(axis=1).tolist()):

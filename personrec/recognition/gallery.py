@@ -9,12 +9,13 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from personrec.arrays import Floats, Rows, unit
+from personrec.models.calibration import Calibration
 from personrec.recognition.answers import Feedback, Subject
-from personrec.recognition.calibration import Calibration
-from personrec.recognition.faces import FaceIndex, Rows, centred, unit
+from personrec.recognition.faces import FaceIndex, centred
 from personrec.recognition.occasions import Moment, Timeline, TimeZones
 from personrec.recognition.trust import echoes, face_trust
-from personrec.vision.instances import TRAITS, Floats
+from personrec.vision.instances import QUALITIES
 
 _COLUMNS = np.dtype(
     [
@@ -194,9 +195,11 @@ class Gallery:
             self.faces = np.zeros((len(self.columns), faces.shape[1]), dtype=np.float32)
         self.faces[rows] = centred(faces, self._mean_face)
         entries = (self.entries[row] for row in rows.tolist())
-        traits = np.array([self.subjects[each.photo_id].instances.traits[each.position] for each in entries])
-        self.columns["face_trust"][rows] = face_trust(traits) * faces.any(axis=1)
-        self.columns["face_yaw"][rows] = traits[:, TRAITS.index("face_yaw")]
+        quality = np.array(
+            [self.subjects[each.photo_id].instances.quality[each.position] for each in entries]
+        )
+        self.columns["face_trust"][rows] = face_trust(quality) * faces.any(axis=1)
+        self.columns["face_yaw"][rows] = quality[:, QUALITIES.index("face_yaw")]
         if len(self._youth) == faces.shape[1] + 1:
             self.columns["youth"][rows] = (unit(faces) @ self._youth[:-1] + self._youth[-1]).clip(0, 1)
 

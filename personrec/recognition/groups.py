@@ -7,7 +7,7 @@ from hashlib import blake2b
 
 import numpy as np
 
-from personrec.recognition.calibration import Weights
+from personrec.models.calibration import Weights
 from personrec.recognition.clusters import Clusters
 from personrec.recognition.copies import are_copies
 from personrec.recognition.faces import FaceIndex

@@ -6,13 +6,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from personrec.recognition.calibration import Calibration, Weights, log_odds
+from personrec.arrays import Floats, Mask, Rows
+from personrec.models.calibration import Calibration, Weights, log_odds
 from personrec.recognition.copies import find_copies
-from personrec.recognition.faces import FaceIndex, Rows
+from personrec.recognition.faces import FaceIndex
 from personrec.recognition.gallery import NO_FEEDBACK, Gallery
-from personrec.recognition.pairs import Mask, face_features
+from personrec.recognition.pairs import face_features
 from personrec.recognition.windows import Window, windows
-from personrec.vision.instances import Floats
 
 NEIGHBOURS = 8
 EXAMPLES = 6

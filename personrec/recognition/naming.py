@@ -9,9 +9,9 @@ from math import inf
 import numpy as np
 from scipy.special import expit, logit
 
+from personrec.models.calibration import Calibration, log_odds
 from personrec.recognition.answers import Answer
 from personrec.recognition.assignment import against_rivals, assign
-from personrec.recognition.calibration import Calibration, log_odds
 from personrec.recognition.claims import Claim, barred_names, known_claims
 from personrec.recognition.classifier import Classifier
 from personrec.recognition.copies import is_collage

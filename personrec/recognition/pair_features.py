@@ -13,11 +13,11 @@ from scipy.cluster.hierarchy import cophenet, linkage
 from scipy.spatial.distance import squareform
 from scipy.special import expit
 
+from personrec.arrays import Floats, Mask
+from personrec.models.calibration import Features
 from personrec.recognition.appearance import Appearance, learn_metric, normalised
-from personrec.recognition.calibration import Features
 from personrec.recognition.classifier import occasion_scores
-from personrec.recognition.pairs import Mask
-from personrec.vision.instances import STRIPES, Floats
+from personrec.vision.instances import STRIPES
 
 NEAREST = 4
 LEAST_NEAREST = 0.2

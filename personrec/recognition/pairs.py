@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from personrec.recognition.calibration import Features
+from personrec.arrays import Floats
+from personrec.models.calibration import Features
 from personrec.recognition.occasions import DAY_S
-from personrec.vision.instances import Floats
 
 Columns = NDArray[Any]
-Mask = NDArray[np.bool_]
 
 FACE_PRIOR = 1 / 500
 """The odds that two faces of a small library are one person, before looking at them."""

@@ -6,9 +6,9 @@ from math import inf
 
 import numpy as np
 
-from personrec.recognition.calibration import Features
+from personrec.arrays import Rows
+from personrec.models.calibration import Features
 from personrec.recognition.claims import Claim, chain_claims
-from personrec.recognition.faces import Rows
 from personrec.recognition.gallery import Gallery, as_rows
 from personrec.recognition.links import CERTAIN, MIN_LOG_ODDS, Link
 

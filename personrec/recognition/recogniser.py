@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from personrec.recognition.answers import Answer, Subject, Update
-from personrec.recognition.calibration import (
+from personrec.models.calibration import (
     DEFAULT_TARGET_PRECISION,
     Calibration,
     committed,
     threshold_for,
 )
+from personrec.recognition.answers import Answer, Subject, Update
 from personrec.recognition.gallery import Gallery
 from personrec.recognition.groups import name_groups
 from personrec.recognition.retraining import (

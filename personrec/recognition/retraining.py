@@ -8,8 +8,8 @@ from zlib import crc32
 
 from threadpoolctl import ThreadpoolController
 
+from personrec.models.calibration import Calibration
 from personrec.recognition.answers import Answer, Feedback, Subject
-from personrec.recognition.calibration import Calibration
 from personrec.recognition.classifier import Classifier, fit_classifier
 from personrec.recognition.gallery import Gallery, as_rows
 from personrec.recognition.groups import settle_groups
@@ -81,7 +81,7 @@ def basis_of(gallery: Gallery, photo_id: str) -> Basis:
     samples = (vectors[:, :32].tobytes() for _, vectors in sorted(instances.cues.items()))
     return Basis(
         dict(zip(subject.instance_ids, subject.feedback, strict=True)),
-        crc32(b"".join([instances.traits.tobytes(), *samples])),
+        crc32(b"".join([instances.quality.tobytes(), *samples])),
         (gallery.time_zones.utc_s(subject), subject.album_id),
     )
 

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
-from personrec.recognition.answers import Answer, Update
-from personrec.recognition.calibration import (
+from personrec.arrays import Floats
+from personrec.models.calibration import (
     Calibration,
 )
+from personrec.recognition.answers import Answer, Update
 from personrec.recognition.gallery import NO_FEEDBACK, Gallery, as_rows
 from personrec.recognition.groups import MAX_COPIED, find_groups, name_groups, recurs, set_group
 from personrec.recognition.links import NEIGHBOURS, Link, find_links
@@ -18,7 +19,6 @@ from personrec.recognition.retraining import (
     one_thread,
 )
 from personrec.recognition.sheet import NO_ANSWER, Sheet
-from personrec.vision.instances import Floats
 
 FEEDBACK_REACH = 2048
 """How many neighbours one batch of feedback looks at first; its effect then spreads from them."""

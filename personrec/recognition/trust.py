@@ -4,10 +4,10 @@ from math import log
 
 import numpy as np
 
+from personrec.arrays import Floats, unit
 from personrec.recognition.answers import Subject
-from personrec.recognition.faces import unit
 from personrec.vision.geometry import area, intersection
-from personrec.vision.instances import MIN_FACE_PX, TRAITS, Floats
+from personrec.vision.instances import MIN_FACE_PX, QUALITIES
 
 CLEAR_FACE_PX = 48
 MIN_FACE_NORM = 4.0
@@ -18,13 +18,13 @@ ECHO_OVERLAP = 0.7
 ECHO_LIKENESS = 0.6
 
 
-def face_trust(traits: Floats) -> Floats:
+def face_trust(quality: Floats) -> Floats:
     """From 0 to 1, and 0 for a tiny or blurred face: such faces resemble anybody.
 
     Enlarging a poor face gives it pixels, but its vector stays short.
     """
     face_px, sharpness, norm = (
-        traits[:, TRAITS.index(f"face_{name}")] for name in ("px", "sharpness", "norm")
+        quality[:, QUALITIES.index(f"face_{name}")] for name in ("px", "sharpness", "norm")
     )
     legible = (norm - MIN_FACE_NORM) / (CLEAR_FACE_NORM - MIN_FACE_NORM)
     large = np.log(np.maximum(face_px, 1) / MIN_FACE_PX) / log(CLEAR_FACE_PX / MIN_FACE_PX)
@@ -49,7 +49,7 @@ def echoes(subject: Subject) -> set[int]:
     doubled &= bodies @ bodies.T > ECHO_LIKENESS
     tagged = np.array([said.tag is not None for said in subject.feedback])
     kept: list[int] = []
-    for row in np.argsort(-(instances.trait("body_score") + tagged), kind="stable").tolist():
+    for row in np.argsort(-(instances.quality_of("body_score") + tagged), kind="stable").tolist():
         if tagged[row] or not doubled[row, kept].any():
             kept.append(row)
     return set(range(len(instances))).difference(kept)

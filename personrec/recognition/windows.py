@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from personrec.recognition.calibration import Features, Weights, log_odds
-from personrec.recognition.faces import Rows
+from personrec.arrays import Floats, Mask, Rows
+from personrec.models.calibration import Features, Weights, log_odds
 from personrec.recognition.gallery import APPEARANCE_CUES, Gallery, as_rows
 from personrec.recognition.occasions import OCCASION_S, Moment, share_occasion
 from personrec.recognition.pair_features import Constraints, PairFeatures
-from personrec.recognition.pairs import FACE_PRIOR, Mask, face_features, other_face
+from personrec.recognition.pairs import FACE_PRIOR, face_features, other_face
 from personrec.vision.geometry import iou
-from personrec.vision.instances import STRIPES, Floats
+from personrec.vision.instances import STRIPES
 
 REACH = 96
 BLOCK = 128

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from personrec.errors import InputError
 from personrec.library.state import Fact, Header, Merge, Sighting, Stamp, State, Upload, User, Verdict
-from personrec.vision.instances import PARTS, TRAITS, Instances
+from personrec.vision.instances import PARTS, QUALITIES, Instances
 
 FORMAT = 1
 _SCHEMA = pa.schema(
@@ -65,14 +65,14 @@ class Commit:
             raise damaged(self.path, f"its rows cannot be read ({type(error).__name__})") from None
 
 
-def _row(table: str, text: bytes | None, xyxy: bytes, traits: bytes, cues: list[tuple[str, bytes]]) -> Any:
+def _row(table: str, text: bytes | None, xyxy: bytes, quality: bytes, cues: list[tuple[str, bytes]]) -> Any:
     row = None if text is None else _ROWS[table].validate_json(text)
     if not isinstance(row, Header):
         return row
     count = len(row.instance_ids) + len(row.dormant_ids)
     boxes = np.ndarray((count, len(PARTS), 4), "<f4", xyxy)
     vectors = {name: np.ndarray((count, _width(raw)), np.int8, raw, offset=4) for name, raw in cues}
-    return Sighting(row, Instances(boxes, np.ndarray((count, len(TRAITS)), "<f4", traits), vectors))
+    return Sighting(row, Instances(boxes, np.ndarray((count, len(QUALITIES)), "<f4", quality), vectors))
 
 
 def _width(raw: bytes) -> int:
@@ -87,8 +87,8 @@ def _cells(table: str, key: str, row: Any) -> tuple[object, ...]:
         (name, array.shape[1].to_bytes(4, "little") + array.tobytes())
         for name, array in instances.cues.items()
     ]
-    xyxy, traits = (array.astype("<f4").tobytes() for array in (instances.xyxy, instances.traits))
-    return table, key, _ROWS[table].dump_json(row.header), xyxy, traits, cues
+    xyxy, quality = (array.astype("<f4").tobytes() for array in (instances.xyxy, instances.quality))
+    return table, key, _ROWS[table].dump_json(row.header), xyxy, quality, cues
 
 
 def encode(state: State, path: str, first: int) -> bytes:

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from personrec.library.library import Library
 from personrec.library.state import NO_TIME_US, Stamp, State
 from personrec.photos.redact import redact
-from personrec.vision.instances import PARTS, TRAITS
+from personrec.vision.instances import PARTS, QUALITIES
 
 
 def export_user(library: Library, folder: Path, *, with_cues: bool) -> None:
@@ -72,8 +72,8 @@ def _facts(state: State) -> list[dict[str, Any]]:
             "type": fact.kind,
             "instance_id": fact.instance_id,
             "person_id": fact.person_id,
-            "box": fact.hint and fact.hint.xyxy,
-            "part": fact.hint and fact.hint.part,
+            "box": fact.user_box and fact.user_box.xyxy,
+            "part": fact.user_box and fact.user_box.part,
         }
         for photo_id, facts in state.facts.items()
         for fact in facts
@@ -94,7 +94,7 @@ def _instances(state: State, with_cues: bool) -> list[dict[str, Any]]:
                     "dormant": instance_id in header.dormant_ids,
                 }
                 | {f"{part}_box": box for part, box in zip(PARTS, instances.xyxy[row].tolist(), strict=True)}
-                | dict(zip(TRAITS, instances.traits[row].tolist(), strict=True))
+                | dict(zip(QUALITIES, instances.quality[row].tolist(), strict=True))
                 | (cues | versions if with_cues else {})
             )
     return rows

@@ -9,21 +9,21 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from personrec.errors import SetupError
+from personrec.models.bundle import CueSet
+from personrec.models.tuning import Tuning
 from personrec.photos.redact import redact
 from personrec.store.blobs import StoreUnavailableError, open_blobs
 from personrec.store.commit_file import FORMAT, UnreadableStoreError
 from personrec.store.history import History, user_key
 from personrec.store.marks import EVERYTHING, Marks
-from personrec.tuning import Tuning
-from personrec.vision.instances import CueSet
 
 Consent = Literal["required", "assumed"]
-_CHOICES = "store.json"
+_CONFIG = "store.json"
 _BINDING = "binding.json"
 _TUNING = "tunings/{}.safetensors"
 
 
-class Choices(BaseModel):
+class StoreConfig(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     format: int = FORMAT
@@ -64,28 +64,28 @@ class Store:
     def user_keys(self) -> Sequence[str]:
         return sorted(self.blobs.folders("users"))
 
-    def choices(self) -> Choices | None:
+    def config(self) -> StoreConfig | None:
         """None where there is no store yet."""
-        if (content := self.blobs.get(_CHOICES)) is None:
+        if (content := self.blobs.get(_CONFIG)) is None:
             return None
-        where = f"{redact(self.location)}/{_CHOICES}"
+        where = f"{redact(self.location)}/{_CONFIG}"
         try:
             if (version := json.loads(content)["format"]) > FORMAT:
                 raise SetupError(
                     f"{where} has format {version}, and this release reads up to {FORMAT}; upgrade."
                 )
-            return Choices.model_validate_json(content)
+            return StoreConfig.model_validate_json(content)
         except (ValueError, KeyError, TypeError):
             raise SetupError(f"{where} is damaged; restore it from a backup.") from None
 
-    def existing_choices(self) -> Choices:
-        if (choices := self.choices()) is None:
+    def existing_config(self) -> StoreConfig:
+        if (config := self.config()) is None:
             raise SetupError(f"There is no store at {redact(self.location)}; check --store.")
-        return choices
+        return config
 
-    def remember(self, choices: Choices) -> None:
-        if choices != self.choices():
-            self.blobs.put(_CHOICES, choices.model_dump_json(indent=2).encode())
+    def remember(self, config: StoreConfig) -> None:
+        if config != self.config():
+            self.blobs.put(_CONFIG, config.model_dump_json(indent=2).encode())
 
     def binding(self) -> Binding | None:
         if (content := self.blobs.get(_BINDING)) is None:
@@ -98,7 +98,7 @@ class Store:
 
     def is_served(self) -> bool:
         """Whether the marks are the service's to clear. It binds the store before it looks for any."""
-        return self.existing_choices().served or self.binding() is not None
+        return self.existing_config().served or self.binding() is not None
 
     def bind(self, binding: Binding, *, overwrite: bool = False) -> None:
         """Without `overwrite`, the first of several services that start together wins."""
@@ -120,14 +120,14 @@ class Store:
 
     def begin_serving(self) -> None:
         """From now on records go to a topic, beginning with all that the store already holds."""
-        choices = self.existing_choices()
-        if choices.served:
+        config = self.existing_config()
+        if config.served:
             return
         for key in self.user_keys():
             with suppress(UnreadableStoreError):
                 if user_id := History(self.blobs, key).owner():
                     self.marks.add(user_id, EVERYTHING)
-        self.remember(choices.model_copy(update={"served": True}))
+        self.remember(config.model_copy(update={"served": True}))
 
     def check(self) -> None:
         """Prove that the store takes writes, and refuses a second create of one name."""

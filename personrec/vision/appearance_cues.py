@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from personrec.vision.instances import STRIPES, TEXTURE_DIMENSIONS, Floats
+from personrec.arrays import Floats
+from personrec.models.crops import CropRequest, Task, affine
+from personrec.vision.instances import STRIPES, TEXTURE_DIMENSIONS
 from personrec.vision.people import upright_extent
-from personrec.vision.views import Look, Task, frame
 
 STATISTICS_PATH = Path(__file__).with_name("appearance_statistics.npz")
 COLOUR_DIMENSIONS = 32
@@ -18,8 +19,8 @@ HEAD_SHARE = 0.14
 
 _TOKEN_DIMENSIONS = 384
 _COLOURS = 125
-_BODY_VIEW = (112, 140)
-_SCENE_VIEW = (112, 56)
+_BODY_CROP = (112, 140)
+_SCENE_CROP = (112, 56)
 # The edges of each cue's regions, down a standing body or down the photo.
 _EDGES = {
     "head": np.array([0, HEAD_SHARE / 2, HEAD_SHARE]),
@@ -39,18 +40,20 @@ class Regions:
     seen: Floats
 
 
-def body_frames(bodies: Floats, quarter_turns: list[int]) -> Floats:
+def body_affines(bodies: Floats, quarter_turns: list[int]) -> Floats:
     pairs = zip(bodies, quarter_turns, strict=True)
-    return np.stack([_frame(body, _BODY_VIEW, turns) for body, turns in pairs])
+    return np.stack([_affine(body, _BODY_CROP, turns) for body, turns in pairs])
 
 
 def describe_regions(
-    frames: Floats, shown: Floats, width: int, height: int
+    affines: Floats, shown: Floats, width: int, height: int
 ) -> Task[tuple[dict[str, Regions], Floats]]:
     """The regions of some bodies, and the colours beside each. A frame holds the top `shown` of one."""
     bands, scene_bands = yield [
-        Look("appearance cues", _BODY_VIEW, frames),
-        Look("appearance cues", _SCENE_VIEW, _frame(np.array([0, 0, width, height]), _SCENE_VIEW, 0)[None]),
+        CropRequest("appearance cues", _BODY_CROP, affines),
+        CropRequest(
+            "appearance cues", _SCENE_CROP, _affine(np.array([0, 0, width, height]), _SCENE_CROP, 0)[None]
+        ),
     ]
     whole = np.ones_like(shown)
     regions = {name: _regions(bands, edges, shown) for name, edges in _EDGES.items() if name != "scene"}
@@ -77,10 +80,10 @@ def dimensions() -> dict[str, int]:
     return sizes | {"surroundings": (len(_SURROUNDINGS_EDGES) - 1) * COLOUR_DIMENSIONS}
 
 
-def _frame(xyxy: Floats, size: tuple[int, int], quarter_turns: int) -> Floats:
-    """The subject in the middle half of a view."""
+def _affine(xyxy: Floats, size: tuple[int, int], quarter_turns: int) -> Floats:
+    """The subject in the middle half of a crop."""
     across, down = upright_extent(xyxy, quarter_turns)
-    return frame((xyxy[:2] + xyxy[2:]) / 2, (2 * across, down), size, quarter_turns * np.pi / 2)
+    return affine((xyxy[:2] + xyxy[2:]) / 2, (2 * across, down), size, quarter_turns * np.pi / 2)
 
 
 def _pool(bands: Floats, edges: Floats, shown: Floats) -> tuple[Floats, Floats]:

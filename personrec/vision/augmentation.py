@@ -6,16 +6,16 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from personrec.vision.views import Pixels
+from personrec.models.crops import Pixels
 
 # Half the width of a typical standing figure, in box widths, at each share of its height.
 _OUTLINE = ([0, 0.13, 0.2, 0.55, 1], [0.18, 0.2, 0.43, 0.4, 0.33])
 
 
-def augment(view: Pixels, other: Pixels, random: np.random.Generator) -> Pixels:
-    """Both views have a body in their middle half. The second lends its surroundings."""
-    rows, columns = view.shape[:2]
-    pixels: NDArray[Any] = view / 255
+def augment(crop: Pixels, other: Pixels, random: np.random.Generator) -> Pixels:
+    """Both crops have a body in their middle half. The second lends its surroundings."""
+    rows, columns = crop.shape[:2]
+    pixels: NDArray[Any] = crop / 255
     if random.random() < 0.7:
         reach = np.interp(np.linspace(0, 1, rows), *_OUTLINE)[:, None]
         figure = (16 * (reach - np.abs(np.linspace(-1, 1, columns))) + 0.5).clip(0, 1)[..., None]

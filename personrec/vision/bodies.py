@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from personrec.arrays import Floats
+from personrec.models.crops import CropRequest, Task, affine
 from personrec.vision.geometry import suppress
-from personrec.vision.instances import Floats
-from personrec.vision.views import Look, Task, frame
 
 _AREA_PX = 384 * 288
 _MIN_SCORE = 0.25
@@ -33,7 +33,9 @@ NO_BODIES = Bodies(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zer
 def find_bodies(width: int, height: int) -> Task[Bodies]:
     centres, extent = _tiles(width, height)
     size = _view_size(*extent)
-    (outputs,) = yield [Look("people", size, np.stack([frame(centre, extent, size) for centre in centres]))]
+    (outputs,) = yield [
+        CropRequest("people", size, np.stack([affine(centre, extent, size) for centre in centres]))
+    ]
     tiles, queries = np.nonzero(outputs[..., :2].max(axis=2) >= _MIN_SCORE)
     chances, middles, sides = np.split(outputs[tiles, queries], [2, 4], axis=1)
     corners = np.stack([middles - sides / 2, middles + sides / 2], axis=1).clip(0, 1)

@@ -1,15 +1,16 @@
-"""The face cue, and the traits that say how far to trust it."""
+"""The face cue, and the quality measures that say how far to trust it."""
 
 import math
 
 import numpy as np
 
-from personrec.vision.faces import CLEAR_FACE_PX, Face
-from personrec.vision.instances import MIN_FACE_PX, Floats
-from personrec.vision.views import Look, Task, mirror
+from personrec.arrays import Floats
+from personrec.models.crops import CropRequest, Task, mirror
+from personrec.vision.faces import LARGE_FACE_PX, Face
+from personrec.vision.instances import MIN_FACE_PX
 
 _PROFILE_YAW = 0.5
-_VIEW = (112, 112)
+_CROP = (112, 112)
 _DIMENSIONS = 128
 # ArcFace's five points, as complex numbers.
 _TEMPLATE = (
@@ -18,16 +19,18 @@ _TEMPLATE = (
 
 
 def describe_faces(faces: list[Face | None]) -> Task[tuple[Floats, dict[str, Floats]]]:
-    """A vector and traits for each entry. A face too small to tell anybody by gets no vector."""
+    """A vector and quality measures for each entry. A face too small to tell anybody by gets no vector."""
     seen = [(face.score, face.height, _yaw(face)) if face else (0, 0, 0) for face in faces]
     score, height, yaw = np.array(seen, dtype=np.float32).reshape(-1, 3).T
     outputs = np.zeros((len(faces), _DIMENSIONS + 1), dtype=np.float32)
     aligned = {row: alignment(face) for row, face in enumerate(faces) if face and face.height > MIN_FACE_PX}
     if aligned:
-        rows, frames = np.array(list(aligned)), np.stack(list(aligned.values()))
+        rows, affines = np.array(list(aligned)), np.stack(list(aligned.values()))
         # A profile is hard enough to repay averaging with its mirror image.
-        twice = (yaw[rows] >= _PROFILE_YAW) & (height[rows] >= CLEAR_FACE_PX)
-        (described,) = yield [Look("face cue", _VIEW, np.concatenate([frames, mirror(frames[twice], _VIEW)]))]
+        twice = (yaw[rows] >= _PROFILE_YAW) & (height[rows] >= LARGE_FACE_PX)
+        (described,) = yield [
+            CropRequest("face cue", _CROP, np.concatenate([affines, mirror(affines[twice], _CROP)]))
+        ]
         outputs[rows] = described[: len(rows)]
         outputs[rows[twice]] = (outputs[rows[twice]] + described[len(rows) :]) / 2
     vectors = outputs[:, :_DIMENSIONS]

@@ -6,19 +6,17 @@ from functools import lru_cache
 
 import numpy as np
 
+from personrec.arrays import Floats
+from personrec.models.crops import COARSE_CROP, SMALL_CROP, CropRequest, Task, affine, mirror, to_photo
 from personrec.vision.geometry import box_around, iou, suppress
-from personrec.vision.instances import Floats
-from personrec.vision.views import Look, Task, frame, mirror, to_photo
 
 MAX_PEOPLE = 300
-SMALL_VIEW = (128, 128)
-GLANCE_VIEW = (192, 160)
 
-CLEAR_FACE_PX = 72
+LARGE_FACE_PX = 72
 """From this height, a face repays a second look."""
 
 _SEARCH_AREA_PX = 512 * 384
-_MAX_VIEW_PX = 4096
+_MAX_CROP_PX = 4096
 _CLOSE_FACE_PX = 80
 _SMALL_FACE_PX = 14
 _CANDIDATE_SCORE = 0.5
@@ -64,14 +62,14 @@ def find_faces(width: int, height: int) -> Task[list[Face]]:
     # A face that fills the frame is only seen from further back.
     wide = _square(np.array([width / 2, height / 2]), 1.4 * max(width, height))
     faces = yield from _search(
-        [_whole(width, height, _SEARCH_AREA_PX), Look("faces", SMALL_VIEW, wide[None])]
+        [_whole(width, height, _SEARCH_AREA_PX), CropRequest("faces", SMALL_CROP, wide[None])]
     )
 
     roll = 0.0
     best = max((face.score for face in faces), default=0.0)
     upright = sum(face.score >= _TURNED_SCORE and not face.quarter_turns for face in faces)
     if best < _SURE_SCORE and upright < 2:
-        glances = [_fitted(width, height, GLANCE_VIEW, turns * _QUARTER) for turns in (1, 3, 2)]
+        glances = [_fitted(width, height, COARSE_CROP, turns * _QUARTER) for turns in (1, 3, 2)]
         turned = [face for face in (yield from _search(glances)) if face.quarter_turns]
         turned = [face for face in turned if face.score >= max(_TURNED_SCORE, best + 0.02)]
         if turned:
@@ -91,22 +89,22 @@ def find_faces(width: int, height: int) -> Task[list[Face]]:
 
 def face_within(xyxy: Floats, known: list[Face]) -> Task[Face | None]:
     """The surest face whose centre is in the box, other than those known."""
-    view_frame = _square((xyxy[:2] + xyxy[2:]) / 2, 1.6 * max(float((xyxy[2:] - xyxy[:2]).max()), 1.0))
-    faces = yield from _search([Look("faces", SMALL_VIEW, view_frame[None])], known)
+    crop_affine = _square((xyxy[:2] + xyxy[2:]) / 2, 1.6 * max(float((xyxy[2:] - xyxy[:2]).max()), 1.0))
+    faces = yield from _search([CropRequest("faces", SMALL_CROP, crop_affine[None])], known)
     return next(
         (face for face in faces if (xyxy[:2] <= face.centre).all() and (face.centre <= xyxy[2:]).all()), None
     )
 
 
-def _search(looks: list[Look], known: list[Face] | None = None) -> Task[list[Face]]:
-    """The faces in these views, other than those known, that a close look confirms."""
-    outputs = yield looks
+def _search(requests: list[CropRequest], known: list[Face] | None = None) -> Task[list[Face]]:
+    """The faces in these crops, other than those known, that a close look confirms."""
+    outputs = yield requests
     candidates = _distinct(
         [
             face
-            for look, output in zip(looks, outputs, strict=True)
-            for view_frame, cells in zip(look.frames, output, strict=True)
-            for face in read_faces(cells, look.size, view_frame, _CANDIDATE_SCORE)
+            for request, output in zip(requests, outputs, strict=True)
+            for crop_affine, cells in zip(request.affines, output, strict=True)
+            for face in read_faces(cells, request.size, crop_affine, _CANDIDATE_SCORE)
         ]
     )
     if known:
@@ -114,9 +112,9 @@ def _search(looks: list[Look], known: list[Face] | None = None) -> Task[list[Fac
         candidates = [face for face in candidates if iou(face.xyxy[None], seen).max() < 0.3]
     faces = [face for face in (yield from _look_closely(candidates, mirrored=False)) if face]
     # Landmarks decide how well a face is aligned, so those worth it get a second opinion, in a mirror.
-    large = [face for face in faces if face.height >= CLEAR_FACE_PX]
+    large = [face for face in faces if face.height >= LARGE_FACE_PX]
     seconds = yield from _look_closely(large, mirrored=True)
-    faces = [face for face in faces if face.height < CLEAR_FACE_PX] + [
+    faces = [face for face in faces if face.height < LARGE_FACE_PX] + [
         replace(first, points=(first.points + second.points) / 2, score=second.score) if second else first
         for first, second in zip(large, seconds, strict=True)
     ]
@@ -134,56 +132,56 @@ def _distinct(faces: list[Face]) -> list[Face]:
 def _look_closely(candidates: list[Face], mirrored: bool) -> Task[list[Face | None]]:
     if not candidates:
         return []
-    zoom = SMALL_VIEW[0] / _CLOSE_FACE_PX
-    frames = np.stack([_square(face.centre, face.height * zoom, face.roll) for face in candidates])
-    frames = mirror(frames, SMALL_VIEW) if mirrored else frames
-    (outputs,) = yield [Look("faces", SMALL_VIEW, frames)]
+    zoom = SMALL_CROP[0] / _CLOSE_FACE_PX
+    affines = np.stack([_square(face.centre, face.height * zoom, face.roll) for face in candidates])
+    affines = mirror(affines, SMALL_CROP) if mirrored else affines
+    (outputs,) = yield [CropRequest("faces", SMALL_CROP, affines)]
     faces = []
-    for candidate, view_frame, cells in zip(candidates, frames, outputs, strict=True):
-        seen = read_faces(cells, SMALL_VIEW, view_frame, _CANDIDATE_SCORE)
+    for candidate, crop_affine, cells in zip(candidates, affines, outputs, strict=True):
+        seen = read_faces(cells, SMALL_CROP, crop_affine, _CANDIDATE_SCORE)
         face = next(
             (face for face in seen if math.dist(face.centre, candidate.centre) < 0.35 * candidate.height),
             None,
         )
         if face and mirrored:
             face = replace(face, points=face.points[[1, 0, 2, 4, 3]])
-        if face and face.height >= CLEAR_FACE_PX:
+        if face and face.height >= LARGE_FACE_PX:
             face = replace(face, score=max(face.score, candidate.score))
         faces.append(face)
     return faces
 
 
 def _square(centre: Floats, side: float, roll: float = 0.0) -> Floats:
-    return frame(centre, (side, side), SMALL_VIEW, roll)
+    return affine(centre, (side, side), SMALL_CROP, roll)
 
 
-def _whole(width: int, height: int, area_px: int, roll: float = 0.0) -> Look:
-    """The whole photo in a view of about that area at most; a panorama is given more.
+def _whole(width: int, height: int, area_px: int, roll: float = 0.0) -> CropRequest:
+    """The whole photo in a crop of about that area at most; a panorama is given more.
 
-    Views come in few shapes, since engines keep compiled code for each and batch only equal ones.
+    Crops come in few shapes, since engines keep compiled code for each and batch only equal ones.
     """
     short, long = sorted((width, height))
     area = area_px * min(max(long / short / 2, 1), 4)
     step = 64 if area_px > _SEARCH_AREA_PX else 32
     rows = step * max(1, round(math.sqrt(area * short / long) / step))
-    columns = min(step * round(area / rows / step), _MAX_VIEW_PX)
+    columns = min(step * round(area / rows / step), _MAX_CROP_PX)
     columns, rows = (
         min(side, 2 * step * math.ceil(px / 2 / step)) for side, px in ((columns, long), (rows, short))
     )
     return _fitted(width, height, (columns, rows), roll)
 
 
-def _fitted(width: int, height: int, wide_size: tuple[int, int], roll: float) -> Look:
-    """The whole photo, never enlarged, in a view of that size or of that size on end."""
+def _fitted(width: int, height: int, wide_size: tuple[int, int], roll: float) -> CropRequest:
+    """The whole photo, never enlarged, in a crop of that size or of that size on end."""
     across, down = (height, width) if round(roll / _QUARTER) % 2 else (width, height)
     size = wide_size if across >= down else wide_size[::-1]
     shrink = max(1, across / size[0], down / size[1])
     extent = size[0] * shrink, size[1] * shrink
-    return Look("faces", size, frame((width / 2, height / 2), extent, size, roll)[None])
+    return CropRequest("faces", size, affine((width / 2, height / 2), extent, size, roll)[None])
 
 
-def read_faces(cells: Floats, size: tuple[int, int], view_frame: Floats, min_score: float) -> list[Face]:
-    """One view's faces. The cells that see one face are averaged, which steadies its landmarks."""
+def read_faces(cells: Floats, size: tuple[int, int], crop_affine: Floats, min_score: float) -> list[Face]:
+    """One crop's faces. The cells that see one face are averaged, which steadies its landmarks."""
     rows = np.flatnonzero(cells[0] >= min_score**2)
     if not len(rows):
         return []
@@ -193,12 +191,12 @@ def read_faces(cells: Floats, size: tuple[int, int], view_frame: Floats, min_sco
     points = corners[:, None] + cells[:, 5:].reshape(-1, 5, 2) * strides[:, None]
     shapes = np.concatenate([sides[:, None], centres[:, None], points], axis=1).reshape(len(rows), -1)
     boxes = np.concatenate([centres - sides / 2, centres + sides / 2], axis=1)
-    shrink = math.hypot(*view_frame[:, 0])
+    shrink = math.hypot(*crop_affine[:, 0])
     faces = []
     for group in suppress(boxes, cells[:, 0], 0.4, 1.0, 2 * MAX_PEOPLE):
         votes = cells[group, 0] ** 4
         shape = (votes @ shapes[group] / votes.sum()).reshape(-1, 2)
-        placed = to_photo(view_frame, shape[1:])
+        placed = to_photo(crop_affine, shape[1:])
         width, height = (shape[0] * shrink).tolist()
         faces.append(Face(placed[0], width, height, placed[1:], math.sqrt(cells[group[0], 0])))
     return faces

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from personrec.vision.instances import PARTS, Floats, Hint, Instances
+from personrec.arrays import Floats
+from personrec.vision.instances import PARTS, Instances, UserBox
 
 MIN_TARGET_IOU = 0.3
 _SAME_BODY_IOU = 0.5
@@ -63,32 +64,36 @@ def suppress(
     return groups
 
 
-def pick(instances: Instances, hint: Hint) -> int | None:
+def pick(instances: Instances, user_box: UserBox) -> int | None:
     """The row that a box means. The head stands in for a face that was not found, or is drawn loosely."""
-    return best_row(instances.xyxy, hint)
+    return best_row(instances.xyxy, user_box)
 
 
-def best_row(xyxy: Floats, hint: Hint) -> int | None:
+def best_row(xyxy: Floats, user_box: UserBox) -> int | None:
     """`pick`, on the boxes alone."""
     if not len(xyxy):
         return None
-    boxes, heads = xyxy[:, PARTS.index(hint.part)], xyxy[:, PARTS.index("head")]
-    choices = [np.where(np.isnan(boxes), heads, boxes), heads] if hint.part == "face" else [boxes]
+    boxes, heads = xyxy[:, PARTS.index(user_box.part)], xyxy[:, PARTS.index("head")]
+    choices = [np.where(np.isnan(boxes), heads, boxes), heads] if user_box.part == "face" else [boxes]
     for choice in choices:
-        overlap = iou(np.array([hint.xyxy], dtype=np.float32), choice)[0]
+        overlap = iou(np.array([user_box.xyxy], dtype=np.float32), choice)[0]
         if overlap.max() >= MIN_TARGET_IOU:
             return int(overlap.argmax())
     return None
 
 
-def lies_aside(instances: Instances, row: int, hint: Hint) -> bool:
+def lies_aside(instances: Instances, row: int, user_box: UserBox) -> bool:
     """Whether a body box that picked this row may mean a neighbour whom the detectors missed.
 
     A box that is merely loose, or shows only the upper body, has the same middle, holds the face, or holds
     the whole body at its own height.
     """
-    drawn, (body, _, face) = np.array([hint.xyxy], dtype=np.float32), instances.xyxy[row, :, None]
-    if hint.part != "body" or iou(drawn, body).item() >= _SAME_BODY_IOU or inside(face, drawn).item() > 0.9:
+    drawn, (body, _, face) = np.array([user_box.xyxy], dtype=np.float32), instances.xyxy[row, :, None]
+    if (
+        user_box.part != "body"
+        or iou(drawn, body).item() >= _SAME_BODY_IOU
+        or inside(face, drawn).item() > 0.9
+    ):
         return False
     if inside(body, drawn).item() > 0.9 and np.ptp(body[0, 1::2]) > 0.8 * np.ptp(drawn[0, 1::2]):
         return False

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
+
+from personrec.arrays import Floats, Vectors
 
 Part = Literal["body", "head", "face"]
 PARTS: tuple[Part, ...] = ("body", "head", "face")
-CueSet = Literal["all", "face", "faceless"]
 Box = tuple[float, float, float, float]
-Floats = NDArray[np.float32]
 
 MIN_FACE_PX = 24
 """A face no taller than this resembles anybody."""
@@ -20,13 +19,13 @@ STRIPES = 10
 TEXTURE_DIMENSIONS = 64
 """The body cue has stripes from head to foot. Each has this many numbers of texture, then its colour."""
 
-TRAITS = (
-    "face_score",  # the face detector's confidence, 0 to 1; like all face traits, 0 where there is no face
+QUALITIES = (
+    "face_score",  # the face detector's confidence, 0 to 1; all face measures are 0 without a face
     "face_px",  # the face's height in the pixels that its cue was taken from
     "face_yaw",  # 0 frontal to 1 full profile
     "face_sharpness",  # 0 blurred to 1 sharp
     "face_norm",  # the length of the face vector before it was normalised
-    "body_score",  # the person detector's confidence; 0 where the body is estimated from a face or a hint
+    "body_score",  # the person detector's confidence; 0 where the body is estimated from a face or a user box
     "body_px",  # the body's height in the pixels that its cues were taken from
     "body_shown",  # how much of a standing body lies in the photo, 0 to 1
     "body_covered",  # the share of the body's box that other people's boxes cover, 0 to 1
@@ -34,7 +33,7 @@ TRAITS = (
 
 
 @dataclass(frozen=True, slots=True)
-class Hint:
+class UserBox:
     """A place where the user says that somebody is."""
 
     xyxy: Box
@@ -47,15 +46,17 @@ class Instances:
 
     xyxy: Floats
     """Shape (n, 3, 4): the boxes of `PARTS`, as fractions of the upright photo. A missing face is NaN."""
-    traits: Floats
-    """Shape (n, len(TRAITS))."""
-    cues: Mapping[str, NDArray[np.int8]]
+    quality: Floats
+    """Shape (n, len(QUALITIES))."""
+    cues: Mapping[str, Vectors]
     """Shape (n, d) each. Only a row's direction has meaning; a row of zeros is a missing cue."""
 
     def __post_init__(self) -> None:
         count = len(self.xyxy)
-        if self.xyxy.shape != (count, len(PARTS), 4) or self.traits.shape != (count, len(TRAITS)):
-            raise ValueError(f"Boxes {self.xyxy.shape} and traits {self.traits.shape} do not fit together.")
+        if self.xyxy.shape != (count, len(PARTS), 4) or self.quality.shape != (count, len(QUALITIES)):
+            raise ValueError(
+                f"Boxes {self.xyxy.shape} and quality measures {self.quality.shape} do not fit together."
+            )
         if any(len(vectors) != count for vectors in self.cues.values()):
             raise ValueError(f"Each cue needs {count} rows.")
 
@@ -63,7 +64,7 @@ class Instances:
         return self is other or (
             isinstance(other, Instances)
             and np.array_equal(self.xyxy, other.xyxy, equal_nan=True)
-            and np.array_equal(self.traits, other.traits)
+            and np.array_equal(self.quality, other.quality)
             and self.cues.keys() == other.cues.keys()
             and all(np.array_equal(vectors, other.cues[name]) for name, vectors in self.cues.items())
         )
@@ -74,27 +75,19 @@ class Instances:
     def boxes(self, part: Part) -> Floats:
         return self.xyxy[:, PARTS.index(part)]
 
-    def trait(self, name: str) -> Floats:
-        return self.traits[:, TRAITS.index(name)]
+    def quality_of(self, name: str) -> Floats:
+        return self.quality[:, QUALITIES.index(name)]
 
     def take(self, rows: Sequence[int]) -> Self:
         index = np.asarray(rows, dtype=np.intp)
         cues = {name: vectors[index] for name, vectors in self.cues.items()}
-        return type(self)(self.xyxy[index], self.traits[index], cues)
+        return type(self)(self.xyxy[index], self.quality[index], cues)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """Stack one or more sets that have the same cues."""
         return cls(
             np.concatenate([part.xyxy for part in parts]),
-            np.concatenate([part.traits for part in parts]),
+            np.concatenate([part.quality for part in parts]),
             {name: np.concatenate([part.cues[name] for part in parts]) for name in parts[0].cues},
         )
-
-
-def to_int8(vectors: Floats) -> NDArray[np.int8]:
-    if not np.isfinite(vectors).all():
-        raise FloatingPointError("A cue is not finite.")
-    peaks = np.abs(vectors).max(axis=1, keepdims=True)
-    steps: NDArray[np.int8] = np.rint(vectors * (127 / np.maximum(peaks, 1e-9))).astype(np.int8)
-    return steps

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
+from personrec.arrays import Floats
 from personrec.vision.faces import MAX_PEOPLE, Face
 from personrec.vision.geometry import area, box_around, inside, intersection, iou
-from personrec.vision.instances import Floats
 
 # The least score of a body without a face: in the clear, too small to name, and on a surer body's spot.
 _LONE_BODY_SCORE = 0.55
@@ -27,7 +27,7 @@ _NO_MATCH = 100.0
 
 
 @dataclass(frozen=True, slots=True)
-class Person:
+class Detection:
     """Boxes are in pixels, and may reach beyond the photo."""
 
     body: Floats
@@ -40,26 +40,26 @@ class Person:
         return self.face.quarter_turns if self.face else 0
 
 
-def join(faces: list[Face], bodies: Floats, scores: Floats, min_body_px: float) -> list[Person]:
+def join(faces: list[Face], bodies: Floats, scores: Floats, min_body_px: float) -> list[Detection]:
     """The most prominent people, the largest head first. The bodies come surest first."""
     owners = _owners(faces, bodies, scores)
     people = []
     for index, face in enumerate(faces):
         head = head_of_face(face)
         if index in owners:
-            people.append(Person(bodies[owners[index]], head, face, float(scores[owners[index]])))
+            people.append(Detection(bodies[owners[index]], head, face, float(scores[owners[index]])))
         else:
-            people.append(Person(body_of_head(head, face.quarter_turns), head, face))
+            people.append(Detection(body_of_head(head, face.quarter_turns), head, face))
     for row, (body, score) in enumerate(zip(bodies, scores.tolist(), strict=True)):
         least = _LONE_BODY_SCORE if body[3] - body[1] >= min_body_px else _SMALL_BODY_SCORE
         if score >= least and row not in owners.values():
-            person = Person(body, head_of_body(body), None, score)
+            person = Detection(body, head_of_body(body), None, score)
             if not _repeats(person, people):
                 people.append(person)
     return sorted(people, key=lambda person: -area(person.head))[:MAX_PEOPLE]
 
 
-def without_animals(people: list[Person], animals_xyxy: Floats) -> list[Person]:
+def without_animals(people: list[Detection], animals_xyxy: Floats) -> list[Detection]:
     """Drops each doubtful face that lies on an animal and on no human body."""
     return [
         person
@@ -76,7 +76,7 @@ def least_body_px(width: int, height: int) -> float:
     return max(_MIN_BODY_PX, _MIN_BODY_SHARE * min(width, height))
 
 
-def are_doubtful(people: list[Person]) -> NDArray[np.bool_]:
+def are_doubtful(people: list[Detection]) -> NDArray[np.bool_]:
     """Who may be a mere part of others: the more of a faceless box surer ones cover, the surer it must be."""
     bodies = np.array([person.body for person in people], dtype=np.float32).reshape(-1, 4)
     scores = np.array([1 if person.face else person.body_score for person in people])
@@ -110,7 +110,7 @@ def upright_extent(xyxy: Floats, quarter_turns: int) -> tuple[float, float]:
     return (down, across) if quarter_turns % 2 else (across, down)
 
 
-def share_shown(person: Person, body: Floats, width: int, height: int) -> float:
+def share_shown(person: Detection, body: Floats, width: int, height: int) -> float:
     """How much of a standing body lies in the photo, given its box clipped to the photo."""
     left, top, right, bottom = (body / (width, height, width, height)).tolist()
     if (1 - bottom, left, top, 1 - right)[person.quarter_turns] > 0.025:
@@ -120,7 +120,7 @@ def share_shown(person: Person, body: Floats, width: int, height: int) -> float:
     return min(1.0, down / max(whole, 1.0))
 
 
-def _repeats(faceless: Person, others: list[Person]) -> bool:
+def _repeats(faceless: Detection, others: list[Detection]) -> bool:
     """Whether the detector has reported one person twice, with boxes of different extent."""
     bodies = np.array([other.body for other in others]).reshape(-1, 4)
     for other, overlap in zip(others, iou(faceless.body[None], bodies)[0].tolist(), strict=True):
@@ -167,7 +167,7 @@ def _owners(faces: list[Face], bodies: Floats, scores: Floats) -> dict[int, int]
     }
 
 
-def boxes_of(people: list[Person], width: int, height: int) -> Floats:
+def boxes_of(people: list[Detection], width: int, height: int) -> Floats:
     """Shape (n, 3, 4), as `Instances` holds them."""
     missing = np.full(4, np.nan)
     parts = [(person.body, person.head, person.face.xyxy if person.face else missing) for person in people]

@@ -6,8 +6,9 @@ from importlib.resources import files
 import numpy as np
 
 from personrec.errors import SetupError
+from personrec.models.bundle import Bundle
 from personrec.vision.geometry import iou
-from personrec.vision.instances import CueSet, Instances
+from personrec.vision.instances import Instances
 
 # Wide margins: half precision moves these in the third place, and a faulty device much further.
 _MIN_IOU = 0.8
@@ -19,11 +20,11 @@ def picture() -> bytes:
     return files("skimage").joinpath("data", "astronaut.png").read_bytes()
 
 
-def check(extract: Callable[[], Instances], cue_set: CueSet, reference: Instances | None) -> None:
+def check(extract: Callable[[], Instances], bundle: Bundle, reference: Instances | None) -> None:
     """Raises SetupError unless the portrait's sitter is found and described, and as in the reference."""
     try:
         found = extract()
-        problem = _problem(found, cue_set) or (reference is not None and _difference(found, reference))
+        problem = _problem(found, bundle) or (reference is not None and _difference(found, reference))
     except FloatingPointError:
         problem = "their numbers are constant, or not finite"
     if problem:
@@ -33,11 +34,11 @@ def check(extract: Callable[[], Instances], cue_set: CueSet, reference: Instance
         )
 
 
-def _problem(found: Instances, cue_set: CueSet) -> str | None:
+def _problem(found: Instances, bundle: Bundle) -> str | None:
     if not len(found):
         return "nobody was found"
-    detectors = {"face": cue_set != "faceless", "body": cue_set != "face"}
-    lacking = [part for part, runs in detectors.items() if runs and not found.trait(f"{part}_score")[0]]
+    detectors = {"face": bundle.has_faces, "body": bundle.has_bodies}
+    lacking = [part for part, runs in detectors.items() if runs and not found.quality_of(f"{part}_score")[0]]
     lacking += [f"{name} cue" for name, vectors in found.cues.items() if not vectors[0].any()]
     return f"there is no {lacking[0]}" if lacking else None
 

@@ -13,22 +13,24 @@ import numpy as np
 from platformdirs import user_cache_path
 from scipy.linalg import eigh
 
+from personrec.arrays import Floats
+from personrec.models.bundle import Bundle
+from personrec.models.crops import CropRequest, Pixels, Pyramid, affine, run_together
+from personrec.models.engines import Engine
+from personrec.models.engines.cpu import CpuEngine
+from personrec.models.specs import DECODE_SIDE_PX, fetch_weights
 from personrec.photos.decode import decode
 from personrec.vision.appearance_cues import (
     COLOUR_DIMENSIONS,
     STATISTICS_PATH,
     Regions,
-    body_frames,
+    body_affines,
     describe_regions,
 )
 from personrec.vision.augmentation import augment
-from personrec.vision.engines import Engine
-from personrec.vision.engines.cpu import CpuEngine
-from personrec.vision.instances import TEXTURE_DIMENSIONS, Floats
+from personrec.vision.instances import TEXTURE_DIMENSIONS
 from personrec.vision.people import share_shown
-from personrec.vision.pipeline import find_people
-from personrec.vision.specs import DECODE_SIDE_PX, fetch_weights, specs_for
-from personrec.vision.views import Look, Pixels, Pyramid, frame, run_together
+from personrec.vision.stages import find_people
 
 _COPIES = 12
 _SIDE_PX = 224
@@ -38,33 +40,35 @@ _SHRINKAGE = 0.5
 Described = tuple[dict[str, Regions], Floats]
 
 
-def find_views(paths: Iterable[Path], engine: Engine) -> list[tuple[Pixels, float]]:
-    """A square view of each tall person, and how much of a standing body it shows."""
-    views = []
+def find_crops(paths: Iterable[Path], engine: Engine) -> list[tuple[Pixels, float]]:
+    """A square crop of each tall person, and how much of a standing body it shows."""
+    crops = []
     for path in paths:
         pixels = decode(path.read_bytes(), DECODE_SIDE_PX).pixels
         (height, width), pyramid = pixels.shape[:2], Pyramid(pixels)
-        (people,) = run_together([find_people(width, height, (), "faceless")], engine.bind([pyramid]))
+        (people,) = run_together([find_people(width, height, (), Bundle("faceless"))], engine.bind([pyramid]))
         for person in people:
             left, top, right, bottom = person.body.tolist()
             if bottom - top > height / 7:
                 centre, extent = ((left + right) / 2, (top + bottom) / 2), (2 * (right - left), bottom - top)
                 size = _SIDE_PX, _SIDE_PX
-                (view,) = pyramid.draw(Look("appearance cues", size, frame(centre, extent, size)[None]))
-                views.append((view, share_shown(person, person.body, width, height)))
-    return views
+                (crop,) = pyramid.draw(
+                    CropRequest("appearance cues", size, affine(centre, extent, size)[None])
+                )
+                crops.append((crop, share_shown(person, person.body, width, height)))
+    return crops
 
 
-def describe_copies(views: Sequence[tuple[Pixels, float]], engine: Engine) -> list[Described]:
+def describe_copies(crops: Sequence[tuple[Pixels, float]], engine: Engine) -> list[Described]:
     """For each person, random copies side by side in one picture. Some are cut short."""
     random = np.random.default_rng(0)
     described = []
-    for view, shown in views:
-        copies = [augment(view, views[int(random.integers(len(views)))][0], random) for _ in range(_COPIES)]
+    for crop, shown in crops:
+        copies = [augment(crop, crops[int(random.integers(len(crops)))][0], random) for _ in range(_COPIES)]
         kept = random.uniform(0.4, 2.5, _COPIES).clip(max=1).astype(np.float32)
         lefts = np.arange(_COPIES) + 0.25
         bodies = _SIDE_PX * np.column_stack([lefts, 0 * lefts, lefts + 0.5, kept])
-        task = describe_regions(body_frames(bodies, [0] * _COPIES), shown * kept, _SIDE_PX, _SIDE_PX)
+        task = describe_regions(body_affines(bodies, [0] * _COPIES), shown * kept, _SIDE_PX, _SIDE_PX)
         described += run_together([task], engine.bind([Pyramid(np.hstack(copies))]))
     return described
 
@@ -96,10 +100,10 @@ def _moments(rows: Floats) -> Floats:
 
 def main(folders: Iterable[Path]) -> None:
     cache_dir = user_cache_path("personrec")
-    weights = {spec: fetch_weights(spec, None, cache_dir) for spec in specs_for("faceless")}
+    weights = {spec: fetch_weights(spec, None, cache_dir) for spec in Bundle("faceless").specs}
     engine = CpuEngine(weights, cache_dir, 1)
-    views = find_views((path for folder in folders for path in sorted(folder.glob("*.jpg"))), engine)
-    summary = summarise(describe_copies(views, engine))
+    crops = find_crops((path for folder in folders for path in sorted(folder.glob("*.jpg"))), engine)
+    summary = summarise(describe_copies(crops, engine))
     arrays = {name: values.astype(np.float16) for name, values in summary.items()}
     np.savez(STATISTICS_PATH, allow_pickle=False, **arrays)
 

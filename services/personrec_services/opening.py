@@ -5,18 +5,18 @@ from pathlib import Path
 from personrec.errors import SetupError
 from personrec.library.extraction import Read
 from personrec.library.library import Policy
+from personrec.models.bundle import Bundle, CueSet
+from personrec.models.specs import fetch_weights
+from personrec.models.tuning import Tuning
 from personrec.photos.source import PhotoSource
-from personrec.reader import patient_versions
-from personrec.store.store import Choices, Store
+from personrec.reader import versions_with_retries
+from personrec.store.store import Store, StoreConfig
 from personrec.tagger import Tagger
-from personrec.tuning import Tuning, tuned_versions
-from personrec.vision.instances import CueSet
-from personrec.vision.specs import fetch_weights, specs_for
 from personrec_services.settings import ModelSettings, TaggingSettings, TuningSettings
 
 
 def fetch_models(settings: ModelSettings, cues: CueSet) -> None:
-    for spec in specs_for(cues):
+    for spec in Bundle(cues).specs:
         fetch_weights(spec, settings.models, settings.cache_dir)
 
 
@@ -29,24 +29,24 @@ def given_tuning(settings: TuningSettings) -> Tuning | None:
 def run_tuning(settings: TaggingSettings) -> Tuning | None:
     """The tuning that this run's extractors apply: the one given, or else the store's."""
     store = Store(settings.store)
-    stored = None if settings.tuning else (store.choices() or Choices()).tuning
+    stored = None if settings.tuning else (store.config() or StoreConfig()).tuning
     return store.tuning(stored) if stored else given_tuning(settings)
 
 
-def remember_models(settings: TaggingSettings, cues: CueSet) -> None:
+def remember_models(settings: TaggingSettings, bundle: Bundle) -> None:
     """After an upgrade, later runs go on with this run's cues and tuning."""
-    store, tuning = Store(settings.store), run_tuning(settings)
-    store.remember(store.existing_choices().model_copy(update={"cues": cues, "tuning": tuning and tuning.id}))
+    store, cues, tuning = Store(settings.store), bundle.cue_set, bundle.tuning
+    store.remember(store.existing_config().model_copy(update={"cues": cues, "tuning": tuning and tuning.id}))
 
 
 def open_store(
     settings: TaggingSettings, *, may_relax_consent: bool = False, may_change_models: bool = False
-) -> CueSet:
-    """Check the photo roots, models and store, making the store if need be. Returns this run's cues."""
+) -> Bundle:
+    """Check the photo roots, models and store, making the store if need be. Returns this run's models."""
     PhotoSource(settings.photo_root)
     store = Store(settings.store)
     store.check()
-    stored = store.choices() or Choices()
+    stored = store.config() or StoreConfig()
     if (stored.consent, settings.consent) == ("required", "assumed") and not may_relax_consent:
         raise SetupError("This store requires consent; leave out --consent, or change it through serve.")
     cues = settings.cues or stored.cues or "all"
@@ -54,7 +54,7 @@ def open_store(
     if stored.cues and not may_change_models:
         _check_same_models(stored, cues, tuning)
     fetch_models(settings, cues)
-    tuned_versions(cues, tuning)
+    bundle = Bundle(cues, tuning)
     if tuning and settings.tuning:
         store.keep_tuning(tuning)
     if tuning and not stored.cues:
@@ -63,10 +63,10 @@ def open_store(
         update={"consent": settings.consent or stored.consent, "cues": stored.cues or cues}
     )
     store.remember(remembered)
-    return cues
+    return bundle
 
 
-def _check_same_models(stored: Choices, cues: CueSet, tuning: Tuning | None) -> None:
+def _check_same_models(stored: StoreConfig, cues: CueSet, tuning: Tuning | None) -> None:
     """New photos could not be compared with the stored ones."""
     for name, theirs, ours in (("cues", stored.cues, cues), ("tuning", stored.tuning, tuning and tuning.id)):
         if ours != theirs:
@@ -78,7 +78,7 @@ def _check_same_models(stored: Choices, cues: CueSet, tuning: Tuning | None) -> 
 
 def open_tagger(settings: TaggingSettings, read: Read) -> Tagger:
     store = Store(settings.store)
-    policy = Policy(store.existing_choices().consent != "required", settings.target_precision)
+    policy = Policy(store.existing_config().consent != "required", settings.target_precision)
     buckets = PhotoSource([root for root in settings.photo_root if root.lower().startswith("s3://")])
-    list_versions = patient_versions(buckets, settings.fetch_deadline_s)
+    list_versions = versions_with_retries(buckets, settings.fetch_deadline_s)
     return Tagger(store, read, policy, settings.library_cache_mb * 2**20, list_versions)

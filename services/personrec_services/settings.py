@@ -12,9 +12,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from personrec.contract.events import Instant
+from personrec.models.bundle import CueSet
 from personrec.recognition.recogniser import DEFAULT_TARGET_PRECISION
 from personrec.store.store import Consent
-from personrec.vision.instances import CueSet
 
 
 def _one_or_many(value: object) -> object:

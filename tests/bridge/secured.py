@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from kafka import KafkaAdminClient
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ConfigResource, ResourcePattern, ResourceType
 
-from personrec_services.broker import Broker
+from personrec_services.kafka.broker import Broker
 
 PASSWORD = "correct-horse"
 

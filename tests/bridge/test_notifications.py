@@ -160,7 +160,7 @@ def test_records_at_one_time_follow_their_sequencers():
 def test_only_an_overwrite_with_other_bytes_is_read_again():
     first = notification("u1/a")
     origins = [
-        applied(first, *later)["a"].origin
+        applied(first, *later)["a"].upload_id
         for later in (
             [],
             [notification("u1/a", sequencer="B00")],

@@ -9,9 +9,9 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.partitioner import murmur2
 
 from personrec.errors import SetupError
-from personrec_services.broker import free_ports
+from personrec_services.kafka import clients
+from personrec_services.kafka.broker import free_ports
 from personrec_services.settings import KafkaSettings
-from personrec_services.streams import clients
 from tests.bridge.messages import encoded, notification
 from tests.bridge.secured import PASSWORD, SecuredBroker
 from tests.services.harness import COMMAND, Reader, Service, Topics, event, eventually, flags, personrec

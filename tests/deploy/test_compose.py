@@ -3,7 +3,7 @@ from contextlib import ExitStack, closing
 
 from kafka import KafkaProducer
 
-from personrec_services.broker import Broker, free_ports
+from personrec_services.kafka.broker import Broker, free_ports
 from tests.deploy.stand_in import DEPLOY, Image, need, run, status, substituted
 from tests.services.harness import Reader
 

@@ -10,7 +10,7 @@ import pytest
 import yaml
 from kafka import KafkaProducer
 
-from personrec_services.broker import free_ports
+from personrec_services.kafka.broker import free_ports
 from personrec_services.options import load
 from personrec_services.settings import ReplaySettings, ServeSettings, TopicSettings
 from tests.bridge.messages import encoded, notification

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from personrec.arrays import unit
 from personrec.evaluation.extracted import Extracted, Glance
 from personrec.evaluation.labels import Label
 from personrec.evaluation.sets.labelled import LabelledSet
-from personrec.recognition.faces import unit
-from personrec.tuning import to_int8
+from personrec.models.tuning import to_int8
 from personrec.vision.instances import Instances
-from personrec.vision.specs import cue_versions
 from tests.recognition.album import Seen, instances_of
 
 START_S = 1.7e9
@@ -24,7 +23,7 @@ class MadeUp(Extracted):
         self.photos, self.copies = {}, {}
 
     def add(self, file, *people: Seen):
-        self.photos[file] = instances_of(list(people), file, tuple(cue_versions(self.cue_set)))
+        self.photos[file] = instances_of(list(people), file, tuple(self.bundle.cue_versions))
 
     def label(self, file, person, role="probe", row=0, at=None):
         xyxy = tuple(self.photos[file].boxes("body")[row].tolist())
@@ -44,8 +43,8 @@ class MadeUp(Extracted):
             file: Glance(each, 400, 300, None, noise(each, 1, 64)[0]) for file, each in pictures.items()
         }, []
 
-    def people(self, root, hints):
-        return {file: self.photos[file] for file in hints}
+    def people(self, root, user_boxes):
+        return {file: self.photos[file] for file in user_boxes}
 
     def fixed_regions(self, root, people):
         def regions(file, rows: Instances):

@@ -8,7 +8,7 @@ import pytest
 from PIL import ImageEnhance, ImageOps
 
 from personrec.evaluation.extracted import Extracted
-from personrec.tuning import Tuning
+from personrec.models.tuning import Tuning
 from personrec_services.folders.sample import portraits
 from tests.services.harness import personrec
 

@@ -74,10 +74,11 @@ def test_breakdowns_separate_the_viewpoints(two_parties):
 
 def test_a_missed_detection_counts_against_recall_but_not_recognition_recall():
     class Overlooking(MadeUp):
-        def people(self, root, hints):
-            found = super().people(root, hints)
+        def people(self, root, user_boxes):
+            found = super().people(root, user_boxes)
             return {
-                file: each if hints[file] or file != "a2" else each.take([]) for file, each in found.items()
+                file: each if user_boxes[file] or file != "a2" else each.take([])
+                for file, each in found.items()
             }
 
     world, labels = Overlooking("face"), []

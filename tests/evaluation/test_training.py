@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from personrec.arrays import unit
 from personrec.errors import SetupError
 from personrec.evaluation.figures import deal
 from personrec.evaluation.study import Study
@@ -10,8 +11,7 @@ from personrec.evaluation.training.attributes import Attributes
 from personrec.evaluation.training.examples import TEST, Examples, occasions_of
 from personrec.evaluation.training.projections import ACROSS, WITHIN, average_precision, judge
 from personrec.evaluation.training.train import train
-from personrec.recognition.calibration import committed
-from personrec.recognition.faces import unit
+from personrec.models.calibration import committed
 from personrec.vision.instances import Instances
 from tests.evaluation.made_up import MadeUp, noise
 from tests.recognition.album import DIMENSIONS, Seen

@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from personrec.arrays import unit
 from personrec.errors import SetupError
 from personrec.library.library import Library, Policy
-from personrec.recognition.calibration import committed
-from personrec.recognition.faces import unit
+from personrec.models.bundle import Bundle, tuning_id_in
+from personrec.models.calibration import committed
+from personrec.models.tuning import Projection, Tuning, to_int8
 from personrec.store.store import Store
-from personrec.tuning import Projection, Tuning, to_int8, tuned_versions, tuning_id_in
 from personrec.upgrade import upgrade
-from personrec.vision.specs import cue_versions
 from personrec_services.opening import open_store, remember_models, run_tuning
 from personrec_services.settings import TaggingSettings
 from tests.evaluation.made_up import noise
@@ -29,7 +29,7 @@ SHRINK = Projection(np.zeros(128, np.float32), noise("axis", 1, 128), np.array([
 def doubting(cue_set, **projections):
     """Its calibration believes in no name, so that it shows wherever it is in force."""
     calibration = replace(committed(), face_name={"bias": -20.0}, occasion_name={"bias": -20.0})
-    return Tuning(cue_versions(cue_set), calibration, projections)
+    return Tuning(Bundle(cue_set).cue_versions, calibration, projections)
 
 
 def test_a_file_comes_back_with_its_id_and_content():
@@ -59,24 +59,24 @@ def test_a_projection_removes_its_axis_and_leaves_a_missing_cue_missing():
 
 
 def test_only_touched_cues_change_version_and_every_tuning_can_be_told_from_them():
-    plain, tuning, bare = cue_versions("all"), doubting("all", face=SHRINK), doubting("all")
+    plain, tuning, bare = Bundle("all").cue_versions, doubting("all", face=SHRINK), doubting("all")
 
-    assert [name for name, version in tuned_versions("all", tuning).items() if version != plain[name]] == [
-        "face"
-    ]
-    assert [tuning_id_in(tuned_versions("all", each)) for each in (tuning, bare, None)] == [
+    assert [
+        name for name, version in Bundle("all", tuning).cue_versions.items() if version != plain[name]
+    ] == ["face"]
+    assert [tuning_id_in(Bundle("all", each).cue_versions) for each in (tuning, bare, None)] == [
         tuning.id,
         bare.id,
         None,
     ]
     with pytest.raises(SetupError, match="trained on other cues"):
-        tuned_versions("face", tuning)
+        Bundle("face", tuning)
 
 
 def test_the_calibration_follows_the_users_cues_whoever_opens_the_store(tmp_path):
-    tuning, plain = doubting("all", face=SHRINK), World(tmp_path, Camera(cue_versions("all")))
+    tuning, plain = doubting("all", face=SHRINK), World(tmp_path, Camera(Bundle("all").cue_versions))
     plain.send(upload("a", "anna"), upload("b", "anna"), tag("a", "Anna"))
-    tuned = World(tmp_path, Camera(tuned_versions("all", tuning)))
+    tuned = World(tmp_path, Camera(Bundle("all", tuning).cue_versions))
     tuned.store.keep_tuning(tuning)
 
     tuned.send(upload("c", "anna"))
@@ -109,7 +109,7 @@ def test_replaying_the_store_brings_a_tuning_to_its_users(tmp_path, sample, face
     def replay(source, **options):
         personrec("replay", source, store=store, photo_root=sample, models=face_models, out=out, **options)
         face = Store(str(store)).history("u").load().cues["lawn"].instances.cues["face"]
-        return names_in(last_records(out)["u", "lawn"]), face, Store(str(store)).choices().tuning
+        return names_in(last_records(out)["u", "lawn"]), face, Store(str(store)).config().tuning
 
     names, plain_face, chosen = replay(write_jsonl(tmp_path / "in.jsonl", events), cues="face")
     assert (names, chosen) == (["Eileen"], None)
@@ -120,7 +120,7 @@ def test_replaying_the_store_brings_a_tuning_to_its_users(tmp_path, sample, face
         np.abs(SHRINK(plain_face).astype(int) - tuned_face).max() <= 1 < np.abs(plain_face - tuned_face).max()
     )
     shown = json.loads(personrec("inspect", "u", store=store).stdout)
-    assert shown["cue_versions"] == tuned_versions("face", tuning)
+    assert shown["cue_versions"] == Bundle("face", tuning).cue_versions
 
 
 def test_a_new_store_keeps_its_tuning_until_an_upgrade_says_otherwise(tmp_path, face_models):
@@ -142,7 +142,7 @@ def test_a_new_store_keeps_its_tuning_until_an_upgrade_says_otherwise(tmp_path, 
 
 def test_a_file_of_format_1_keeps_its_id_and_projections_and_gets_todays_weights():
     old = {"mean_face": [0.0] * 128, "face": {"bias": 1}, "occasion": {"bias": 1}, "name": {"bias": 1}}
-    manifest = json.dumps({"format": 1, "cues": cue_versions("face"), "calibration": old}).encode()
+    manifest = json.dumps({"format": 1, "cues": Bundle("face").cue_versions, "calibration": old}).encode()
     tensors = {f"face.{part}": values for part, values in SHRINK._asdict().items()}
     content = safetensors.numpy.save({**tensors, "manifest": np.frombuffer(manifest, np.uint8)})
 

@@ -11,11 +11,11 @@ from personrec.contract.records import DeadLetter, Receipt
 from personrec.library.library import Policy
 from personrec.recognition.recogniser import retrain
 from personrec.tagger import Tagger
-from personrec_services.actors.backlog import Turn
-from personrec_services.actors.courier import Courier, Role
 from personrec_services.metrics import ShardMetrics
-from personrec_services.streams.listings import read_events
-from personrec_services.streams.messages import StreamError
+from personrec_services.replay.listings import read_events
+from personrec_services.shard.backlog import Batch
+from personrec_services.shard.messages import StreamError
+from personrec_services.shard.processor import RunMode, UserProcessor
 from tests.library.world import ALL_CUES, USER, Camera, World, event, say, store_on, tag, upload
 from tests.store.interleaving import MemoryBlobs, Process, Stepped
 
@@ -97,8 +97,8 @@ class Writers(RuleBasedStateMachine):
             if writer != REPLAY and 1 - writer in self.outlets:
                 self.outlets[1 - writer].fenced = True
             tagger = Tagger(store_on(Stepped(self.blobs)), Camera(), Policy())
-            self.couriers[writer] = Courier(
-                tagger, Role(False, writer != REPLAY, ALL_CUES), retrain, ShardMetrics()
+            self.couriers[writer] = UserProcessor(
+                tagger, RunMode(False, writer != REPLAY, ALL_CUES), retrain, ShardMetrics()
             )
             seen = (
                 (World(None, blobs=MemoryBlobs()), set()) if writer == REPLAY else (self.rough, self.receipts)
@@ -111,7 +111,7 @@ class Writers(RuleBasedStateMachine):
         def work():
             with suppress(StreamError):
                 if turn:
-                    courier.take_turn(Turn(USER, 0, list(read_events(turn))), outlet)
+                    courier.process(Batch(USER, 0, list(read_events(turn))), outlet)
                     self.offset = max(self.offset, end)
                 while settle and not courier.settle(USER, 0, outlet, lambda _: nullcontext()):
                     pass

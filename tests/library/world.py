@@ -53,7 +53,7 @@ class Camera:
                 [Seen(name.lstrip("-."))], f"{request.photo_id} {name}", tuple(self.cue_versions)
             )
             one = replace(one, xyxy=np.array([[place(column)] * 3], dtype=np.float32))
-            if name[0] not in "-." or any(pick(one, hint) is not None for hint in request.hints):
+            if name[0] not in "-." or any(pick(one, user_box) is not None for user_box in request.user_boxes):
                 parts.append(one)
             elif name[0] == ".":
                 parts.append(replace(one, cues={cue: 0 * vectors for cue, vectors in one.cues.items()}))

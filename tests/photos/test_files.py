@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from personrec.errors import PassingError, SetupError
+from personrec.errors import SetupError, TransientError
 from personrec.photos.source import PhotoSource, is_photo_name
 from tests.photos.pictures import failure_of
 
@@ -152,7 +152,7 @@ def test_a_hung_disk_meets_the_deadline(root, monkeypatch):
     mended = threading.Event()
     monkeypatch.setattr(os, "fdopen", lambda *_, **__: mended.wait())
     try:
-        with pytest.raises(PassingError):
+        with pytest.raises(TransientError):
             PhotoSource([str(root)], timeout_s=0.1).fetch("u1", "u1/a.jpg")
     finally:
         mended.set()

@@ -5,7 +5,7 @@ import obstore
 import pytest
 from moto.server import ThreadedMotoServer
 
-from personrec.errors import PassingError, SetupError
+from personrec.errors import SetupError, TransientError
 from personrec.photos.source import PhotoSource
 from tests.photos.pictures import failure_of
 
@@ -97,7 +97,7 @@ def test_wrong_keys(s3, root, monkeypatch):
 def test_an_outage_is_passing(s3, root):
     s3.pause()
     try:
-        with pytest.raises(PassingError):
+        with pytest.raises(TransientError):
             PhotoSource([root], timeout_s=0.3).fetch("u1", f"{root}/u1/a.jpg")
     finally:
         s3.resume()
@@ -109,7 +109,7 @@ def test_a_server_error_is_passing_and_not_quoted(site, root, prefix, s3, monkey
     site.serve(
         f"/{s3.bucket}/{prefix}/a.jpg", 503, b"<Error><Code>SlowDown</Code><Token>hunter2</Token></Error>"
     )
-    with pytest.raises(PassingError, match="SlowDown") as raised:
+    with pytest.raises(TransientError, match="SlowDown") as raised:
         PhotoSource([root]).fetch("u1", f"{root}/a.jpg")
     assert "hunter2" not in str(raised.value)
     assert len(site.requests) == 1

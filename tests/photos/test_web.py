@@ -13,7 +13,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from personrec.errors import InputError, PassingError
+from personrec.errors import InputError, TransientError
 from personrec.photos.source import PhotoSource
 from tests.photos.pictures import failure_of
 
@@ -89,7 +89,7 @@ def test_statuses(site, source, status, reason):
     with pytest.raises(InputError) as raised:
         source.fetch("u1", site.serve("/photos/u1/a", status))
     assert (raised.value.failure.reason, raised.value.failure.retryable) == (reason, True)
-    assert isinstance(raised.value, PassingError) == (reason == "source_unavailable")
+    assert isinstance(raised.value, TransientError) == (reason == "source_unavailable")
     assert len(site.requests) == 1
 
 
@@ -115,7 +115,7 @@ def test_a_trickling_server_is_hung_up_on(site, start):
             hung_up.set()
 
     site.routes["/a"] = trickle
-    with pytest.raises(PassingError):
+    with pytest.raises(TransientError):
         PhotoSource([site.url], timeout_s=0.5).fetch("u1", f"{site.url}/a")
     assert hung_up.wait(30)
 
@@ -152,7 +152,7 @@ def test_sidecars(site, source):
     assert source.sidecar("u1", f"{site.url}/photos/u1/a.jpg") == b"names"
     assert source.sidecar("u1", f"{site.url}/photos/u1/a.jpg?signature=1") is None
     site.serve("/photos/u1/a.jpg.xmp", 503)
-    with pytest.raises(PassingError):
+    with pytest.raises(TransientError):
         source.sidecar("u1", f"{site.url}/photos/u1/a.jpg")
 
 

@@ -8,13 +8,13 @@ import numpy as np
 from personrec.recognition.answers import Answer, Feedback, Subject, Update
 from personrec.recognition.recogniser import Recogniser, retrain
 from personrec.vision.appearance_cues import dimensions
-from personrec.vision.instances import TRAITS, Instances
+from personrec.vision.instances import QUALITIES, Instances
 
 DIMENSIONS = {"face": 128, **dimensions()}
 MINUTE_S, HOUR_S, DAY_S = 60.0, 3600.0, 86400.0
 SAME_FACE, SAME_CLOTHES, SAME_PLACE = 0.72, 0.8, 0.8
 
-Look = str | dict[str, float]
+CropRequest = str | dict[str, float]
 """A name for a random direction, or a blend of several."""
 
 
@@ -22,8 +22,8 @@ Look = str | dict[str, float]
 class Seen:
     """One person in one photo. Without `clothes` they wear something never seen again."""
 
-    face: Look | None = None
-    clothes: Look | None = None
+    face: CropRequest | None = None
+    clothes: CropRequest | None = None
     tag: str | None = None
     face_px: float = 110
     sharpness: float = 0.8
@@ -32,7 +32,7 @@ class Seen:
     """Without one, the scene is never seen again."""
 
 
-def direction(look: Look, cue: str) -> np.ndarray:
+def direction(look: CropRequest, cue: str) -> np.ndarray:
     blend = {look: 1.0} if isinstance(look, str) else look
     vector = sum(
         weight * np.random.default_rng(list(f"{cue} {name}".encode())).standard_normal(DIMENSIONS[cue])
@@ -44,7 +44,7 @@ def direction(look: Look, cue: str) -> np.ndarray:
 def instances_of(people: list[Seen], salt: str, cues=tuple(DIMENSIONS)) -> Instances:
     vectors = {cue: np.zeros((len(people), DIMENSIONS[cue]), dtype=np.int8) for cue in cues}
     xyxy = np.full((len(people), 3, 4), np.nan, dtype=np.float32)
-    traits = np.zeros((len(people), len(TRAITS)), dtype=np.float32)
+    quality = np.zeros((len(people), len(QUALITIES)), dtype=np.float32)
     for row, seen in enumerate(people):
         left = row / len(people)
         xyxy[row, :2] = [left, 0.1, left + 0.1, 0.9], [left, 0.1, left + 0.1, 0.25]
@@ -53,7 +53,7 @@ def instances_of(people: list[Seen], salt: str, cues=tuple(DIMENSIONS)) -> Insta
             xyxy[row, 2] = xyxy[row, 1]
             values |= {"face_score": 0.93, "face_px": seen.face_px, "face_sharpness": seen.sharpness}
             values |= {"face_yaw": 0.1, "face_norm": seen.face_norm}
-        traits[row] = [values.get(name, 0) for name in TRAITS]
+        quality[row] = [values.get(name, 0) for name in QUALITIES]
         for cue in cues:
             own = f"{salt} {row}"
             look, alike = (seen.face, SAME_FACE) if cue == "face" else (seen.clothes or own, SAME_CLOTHES)
@@ -64,7 +64,7 @@ def instances_of(people: list[Seen], salt: str, cues=tuple(DIMENSIONS)) -> Insta
                     f"noise {own}", cue
                 )
                 vectors[cue][row] = np.round(vector * 127 / np.abs(vector).max())
-    return Instances(xyxy, traits, vectors)
+    return Instances(xyxy, quality, vectors)
 
 
 class Album:

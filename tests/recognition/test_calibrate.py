@@ -11,7 +11,7 @@ from personrec.evaluation.regression import Sample, regress
 from personrec.evaluation.scoring import score_names
 from personrec.evaluation.trials import Trial
 from personrec.evaluation.variations import retagged
-from personrec.recognition.calibration import committed
+from personrec.models.calibration import committed
 from tests.recognition.album import Seen, instances_of
 
 

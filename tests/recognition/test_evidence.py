@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from personrec.recognition.faces import unit
+from personrec.arrays import to_int8, unit
 from personrec.recognition.recogniser import Recogniser
-from personrec.vision.instances import to_int8
 from tests.recognition.album import DIMENSIONS, Album, Seen
 
 
@@ -32,9 +31,9 @@ def test_a_poor_face_neither_seeds_nor_bridges(album, poor):
 
 @pytest.mark.parametrize("poor", [{"face_px": 26}, {"face_norm": 5}], ids=["small", "enlarged"])
 def test_poor_faces_need_more_likeness_than_clear_ones(album, poor):
-    for name, traits in (("anna", {}), ("ben", poor)):
-        album.add(f"tag {name}", Seen(name, tag=name, **traits))
-        album.add(name, Seen({name: 1, f"not {name}": 0.7}, **traits))
+    for name, quality in (("anna", {}), ("ben", poor)):
+        album.add(f"tag {name}", Seen(name, tag=name, **quality))
+        album.add(name, Seen({name: 1, f"not {name}": 0.7}, **quality))
     assert (album.name("anna"), album.name("ben")) == ("anna", None)
 
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from personrec.models.calibration import committed
 from personrec.recognition.answers import Feedback, Subject
-from personrec.recognition.calibration import committed
 from personrec.recognition.gallery import as_rows
 from personrec.recognition.retraining import whole_gallery
 from personrec.recognition.windows import MAX_PHOTOS_AT_ONCE, REACH, windows

@@ -8,7 +8,7 @@ import uvicorn
 
 from personrec import Libraries, Models
 from personrec_services.review.app import make_app
-from personrec_services.review.desk import Desk
+from personrec_services.review.service import ReviewService
 from tests.review.site import USER, Site
 
 
@@ -35,12 +35,16 @@ def open_site(store, sample, face_models):
     with ExitStack() as stack:
 
         def start(models=face_models, hold_s=600, root=sample):
-            desk = Desk(Libraries(store, [root], Models(models)), None, hold_s, retrain_delay_s=0.1)
-            stack.enter_context(desk.working())
+            service = ReviewService(
+                Libraries(store, [root], Models(models)), None, hold_s, retrain_delay_s=0.1
+            )
+            stack.enter_context(service.working())
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-            server = uvicorn.Server(uvicorn.Config(make_app(desk, "token"), log_config=None, lifespan="off"))
+            server = uvicorn.Server(
+                uvicorn.Config(make_app(service, "token"), log_config=None, lifespan="off")
+            )
             thread = threading.Thread(target=server.run, args=([listener],))
-            site = Site(f"http://127.0.0.1:{listener.getsockname()[1]}/token/", store, desk)
+            site = Site(f"http://127.0.0.1:{listener.getsockname()[1]}/token/", store, service)
             thread.start()
             stack.callback(thread.join)
             stack.callback(setattr, server, "should_exit", True)

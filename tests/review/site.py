@@ -19,8 +19,8 @@ _QUIET = (
 
 
 class Site:
-    def __init__(self, url, store, desk=None):
-        self.url, self.desk = url, desk
+    def __init__(self, url, store, service=None):
+        self.url, self.service = url, service
         self.http = httpx.Client(base_url=url, trust_env=False, timeout=300)
         self.library = Libraries(store).of(USER)
         """The store, through a tagger of its own."""

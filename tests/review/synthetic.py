@@ -6,9 +6,9 @@ from personrec import Libraries
 from personrec.contract.parsing import new_event
 from personrec.library.extraction import Extraction
 from personrec.library.library import Policy
+from personrec.models.bundle import Bundle
 from personrec.store.store import Store
 from personrec.tagger import Tagger
-from personrec.vision.specs import cue_versions
 from tests.recognition.album import DAY_S, MINUTE_S, Seen, instances_of
 from tests.review.site import USER
 
@@ -24,7 +24,7 @@ def fill(store, folder, photos, people):
         seen = [Seen(f"face {who}" if chance.random() > 0.2 else None, f"{who} on {day}") for who in pair]
         taken_at_s = day * DAY_S + number % _OCCASION_PHOTOS * MINUTE_S
         instances = instances_of(seen, str(number))
-        extractions[f"p{number}"] = Extraction(instances, cue_versions("all"), 4000, 3000, taken_at_s)
+        extractions[f"p{number}"] = Extraction(instances, Bundle("all").cue_versions, 4000, 3000, taken_at_s)
         if seen[0].face and pair[0] % 2:
             tags[f"Person {pair[0]}"] = {"photo_id": f"p{number}", "box": instances.boxes("head")[0].tolist()}
     events = [

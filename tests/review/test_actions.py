@@ -6,8 +6,8 @@ import pytest
 
 from personrec import SetupError
 from personrec_services.commands.review import review
+from personrec_services.kafka.topics import message_of
 from personrec_services.settings import ReviewSettings
-from personrec_services.streams.topics import message_of
 from tests.review.site import USER, review_command
 from tests.services.harness import Reader, Topics, eventually
 
@@ -79,9 +79,9 @@ def test_an_erasure_empties_the_caches_without_a_request(site):
     card = site.card("suggested")
     site.http.get(card["image"]).raise_for_status()
     site.act("suggestion.rejected", card, person_id="Grace")
-    opened = site.desk.shelf.refresh(USER)
+    opened = site.service.snapshots.refresh(USER)
     held = [weakref.ref(each) for each in (opened.overview, opened.pictures)]
-    held.append(site.desk.libraries.view(USER, weakref.ref))
+    held.append(site.service.libraries.view(USER, weakref.ref))
     del opened
     site.library.erase()
     eventually(lambda: gc.collect() >= 0 and not any(reference() for reference in held))

@@ -14,7 +14,7 @@ import httpx
 import psutil
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
-from personrec_services.broker import free_ports
+from personrec_services.kafka.broker import free_ports
 
 COMMAND = [sys.executable, "-m", "personrec_services.cli"]
 _numbers = count()

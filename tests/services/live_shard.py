@@ -4,13 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from personrec.recognition.recogniser import retrain
-from personrec.store.store import Choices, Store
-from personrec_services.actors.courier import Role
-from personrec_services.actors.shard import Shard
+from personrec.store.store import Store, StoreConfig
+from personrec_services.kafka.binding import bind
+from personrec_services.kafka.sending import Sender
+from personrec_services.kafka.topics import TopicStream
 from personrec_services.settings import ServeSettings
-from personrec_services.streams.binding import bind
-from personrec_services.streams.sending import Sender
-from personrec_services.streams.topics import TopicStream
+from personrec_services.shard.processor import RunMode
+from personrec_services.shard.shard import Shard
 from tests.library.world import ALL_CUES, Camera
 from tests.services.harness import eventually
 
@@ -22,8 +22,8 @@ def serve_settings(topics, store, **options):
 class LiveShard:
     def __init__(self, topics, folder, **options):
         settings, store = serve_settings(topics, folder, **options), Store(str(folder))
-        store.remember(Choices(consent="assumed", served=True))
-        self._shard = Shard(settings, Role(True, True, ALL_CUES), Camera(), retrain)
+        store.remember(StoreConfig(consent="assumed", served=True))
+        self._shard = Shard(settings, RunMode(True, True, ALL_CUES), Camera(), retrain)
         stream = partial(TopicStream, settings, Sender(settings), bind(settings, store))
         self._thread = ThreadPoolExecutor(1)
         self.run = self._thread.submit(self._shard.run, stream)

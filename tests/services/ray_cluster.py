@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 from huggingface_hub.constants import HF_HOME
 
-from personrec_services.broker import free_ports
+from personrec_services.kafka.broker import free_ports
 
 
 @contextmanager

@@ -22,8 +22,8 @@ from platformdirs import user_cache_path
 from personrec.library.library import Library, Policy
 from personrec.store.history import user_key
 from personrec.store.store import Store
-from personrec_services.broker import Broker
 from personrec_services.folders.sample import portraits
+from personrec_services.kafka.broker import Broker
 from tests.services.harness import Service, Topics, event, personrec, write_jsonl
 
 USERS = ("ann", "bob", "cat", "dan")

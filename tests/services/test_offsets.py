@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from personrec.errors import SetupError
 from personrec.store.store import Store
 from personrec_services.cli import app
-from personrec_services.streams.binding import check_binding
+from personrec_services.kafka.binding import check_binding
 from tests.services.harness import Topics, event, flags
 from tests.services.live_shard import LiveShard, serve_settings
 

@@ -9,7 +9,8 @@ from ray.exceptions import RayError
 
 from personrec.errors import Failure, SetupError
 from personrec.library.extraction import Request
-from personrec_services.actors.pool import Pool, PoolPlan
+from personrec.models.bundle import Bundle
+from personrec_services.extraction.pool import Pool, PoolPlan
 from personrec_services.settings import PipelineSettings
 from tests.library.world import Camera
 
@@ -29,14 +30,14 @@ def _actors_that_crash_on_bad_photos(monkeypatch):
     maker = SimpleNamespace(options=lambda **_: maker, remote=lambda: actor)
     monkeypatch.setattr(ray, "remote", lambda _: maker)
     monkeypatch.setattr(ray, "kill", lambda _: None)
-    monkeypatch.setattr("personrec_services.actors.pool.start_logging", lambda _: None)
+    monkeypatch.setattr("personrec_services.extraction.pool.start_logging", lambda _: None)
 
 
 def blamed(*rounds, crashed_before=False):
     """Each round is some callers at once, each with its photos. Returns those set aside, and any stop."""
 
     async def run():
-        pool, failed = Pool(PipelineSettings(store="none"), PoolPlan(object, "face", None, 1, 0, 1)), []
+        pool, failed = Pool(PipelineSettings(store="none"), PoolPlan(object, Bundle("face"), 1, 0, 1)), []
 
         async def call(photo_ids):
             results = await pool.read(

@@ -183,8 +183,8 @@ def test_history_after_an_opt_in_and_then_an_upgrade_with_a_wrong_root(tmp_path,
 
     wrong = personrec("replay", "store", cues="all", check=False, **{**options, "photo_root": long})
     assert (wrong.returncode, "5 photo_missing" in wrong.stderr) == (1, True)
-    assert (store.choices().cues, cue_counts()) == ("face", [1, 1])
+    assert (store.config().cues, cue_counts()) == ("face", [1, 1])
 
     (photos / "4-a-stranger.jpg").unlink()
     assert "1 photo_missing" in personrec("replay", "store", cues="all", **options).stdout
-    assert (store.choices().cues, cue_counts()) == ("all", [6, 6])
+    assert (store.config().cues, cue_counts()) == ("all", [6, 6])

@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from personrec.errors import SetupError
-from personrec.store.store import Choices, Store
+from personrec.store.store import Store, StoreConfig
 from personrec_services.cli import app
 from personrec_services.options import load, setting_names
 from personrec_services.settings import ServeSettings
@@ -80,7 +80,7 @@ def test_the_docs_list_every_setting():
 def test_an_ordinary_mistake_gets_a_sentence(tmp_path, face_models, arguments, cause):
     (tmp_path / "empty").touch()
     tuning = "abc" if "--tuning" in arguments else None
-    Store(str(tmp_path / "strict")).remember(Choices(consent="required", cues="all", tuning=tuning))
+    Store(str(tmp_path / "strict")).remember(StoreConfig(consent="required", cues="all", tuning=tuning))
     result = CliRunner().invoke(
         app, [word.format(tmp=tmp_path, models=face_models) for word in arguments.split()]
     )
@@ -97,7 +97,7 @@ def test_serve_names_a_missing_topic_in_one_line(tmp_path, broker):
 
 
 def test_serve_refuses_cues_left_over_from_before_an_upgrade(tmp_path, broker):
-    Store(str(tmp_path)).remember(Choices(consent="assumed", cues="all"))
+    Store(str(tmp_path)).remember(StoreConfig(consent="assumed", cues="all"))
     with Topics(broker) as topics:
         options = flags(**topics.options, group=topics.group, store=tmp_path, cues="face")
         assert "leave out --cues" in str(CliRunner().invoke(app, ["serve", *options]).exception)

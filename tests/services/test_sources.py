@@ -12,12 +12,12 @@ import pytest
 from personrec.contract.parsing import MAX_MESSAGE_BYTES
 from personrec.contract.records import Position
 from personrec.errors import Failure, SetupError
+from personrec_services.replay.files import read_file
+from personrec_services.replay.listings import read_prefix
+from personrec_services.replay.ranges import find_ranges, read_ranges
+from personrec_services.replay.stream import BoundedStream, FileSink, Share
 from personrec_services.settings import ReplaySettings
-from personrec_services.streams.bounded import BoundedStream, FileOutlet, Share
-from personrec_services.streams.files import read_file
-from personrec_services.streams.listings import read_prefix
-from personrec_services.streams.messages import Message, Unusable, dead_letter
-from personrec_services.streams.ranges import find_ranges, read_ranges
+from personrec_services.shard.messages import Message, Unusable, dead_letter
 from tests.services.harness import Topics, event
 
 ROWS = [
@@ -85,7 +85,7 @@ def test_a_huge_or_misencoded_line_fails_alone(tmp_path):
 def test_a_dead_letter_is_replayed_as_the_event_in_it(tmp_path):
     (path := tmp_path / "events").write_text(LINES[0])
     [message] = read_file(path)
-    FileOutlet(dead_letters=tmp_path / "dead").send(
+    FileSink(dead_letters=tmp_path / "dead").send(
         [dead_letter(message, Failure("photo_missing", "Gone.", True))]
     )
     assert [each.content for each in read_file(tmp_path / "dead")] == [message.content]
@@ -156,7 +156,7 @@ def test_shards_share_the_users_and_a_rate_holds_events_back(tmp_path, monkeypat
     monkeypatch.setattr(time, "monotonic", lambda: now_s)
 
     def stream(**share):
-        return BoundedStream(lambda: read_file(path), FileOutlet(), Share(**share))
+        return BoundedStream(lambda: read_file(path), FileSink(), Share(**share))
 
     halves = [{each.user_id for each in stream(index=index, count=2).poll(True)} for index in range(2)]
     assert all(halves)

@@ -88,7 +88,7 @@ def test_a_replayed_erasure_does_not_wipe_a_damaged_store(tmp_path, minute):
 def test_a_newer_store_is_refused_by_name(tmp_path):
     (tmp_path / "store.json").write_text('{"format": 2}')
     with pytest.raises(SetupError, match=r"store\.json has format 2"):
-        Store(str(tmp_path)).choices()
+        Store(str(tmp_path)).config()
 
 
 def test_a_retraining_rewrites_no_cues(world, tmp_path):
@@ -110,7 +110,7 @@ def test_a_store_of_format_1_opens_whole_and_takes_new_events(tmp_path):
     assert {name: len(table) for name, table in state.tables.items()} == expected["rows"]
     assert state.cues["a"].instances.cues["face"][0].tolist() == expected["a_face"]
     assert [world.store.history(user).owner() for user in (USER, "erased")] == [USER, None]
-    assert world.store.choices().consent == "assumed"
+    assert world.store.config().consent == "assumed"
     world.send(
         event("photo.restored", 99, photo_id="trashed"),
         upload("deleted", "anna", 1),

@@ -1,19 +1,20 @@
 import pytest
 import torch
 
+from personrec.models.bundle import Bundle
+from personrec.models.networks.weights import read_weights
+from personrec.models.specs import SPECS, fetch_weights
 from personrec.vision.extractor import Extractor
-from personrec.vision.networks.weights import read_weights
-from personrec.vision.specs import SPECS, fetch_weights
 
 
 @pytest.fixture(scope="package")
 def extractor(face_models, cache_dir):
-    return Extractor("all", models_dir=face_models, cache_dir=cache_dir, device="cpu")
+    return Extractor(Bundle("all"), models_dir=face_models, cache_dir=cache_dir, device="cpu")
 
 
 @pytest.fixture(scope="package")
 def face_extractor(face_models, cache_dir):
-    return Extractor("face", models_dir=face_models, cache_dir=cache_dir, device="cpu")
+    return Extractor(Bundle("face"), models_dir=face_models, cache_dir=cache_dir, device="cpu")
 
 
 @pytest.fixture(scope="package")

@@ -16,8 +16,8 @@ def photo(pixels):
     return Photo(np.ascontiguousarray(pixels), pixels.shape[1], pixels.shape[0])
 
 
-def people_in(extractor, pixels, hints=()):
-    return extractor.extract([photo(pixels)], [hints])[0]
+def people_in(extractor, pixels, user_boxes=()):
+    return extractor.extract([photo(pixels)], [user_boxes])[0]
 
 
 def resized(pixels, width, height):

@@ -8,16 +8,17 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.agreement import agreement, cosines
-from personrec.vision.engines.batched import BatchedEngine
-from personrec.vision.engines.device_views import DeviceViews
-from personrec.vision.engines.recordings import Recordings, most_views
+from personrec.models.bundle import Bundle
+from personrec.models.crops import CropRequest, Pyramid, affine
+from personrec.models.engines.batched import BatchedEngine
+from personrec.models.engines.cuda_graphs import CudaGraphCache, max_crops
+from personrec.models.engines.device_crops import DeviceCrops
+from personrec.models.networks.catalogue import build
+from personrec.models.specs import SFACE
 from personrec.vision.extractor import Extractor
-from personrec.vision.networks.catalogue import build
-from personrec.vision.specs import SFACE, cue_versions
-from personrec.vision.views import Look, Pyramid, frame
 from tests.vision.scenes import ASTRONAUT, CAMERAMAN, COFFEE, group, hidden_face, photo, resized
 
-VIEW_SIZES = {"people": (64, 64), "faces": (64, 64), "face cue": (112, 112), "appearance cues": (112, 56)}
+CROP_SIZES = {"people": (64, 64), "faces": (64, 64), "face cue": (112, 112), "appearance cues": (112, 56)}
 
 
 @pytest.fixture(scope="module")
@@ -26,23 +27,25 @@ def reference(weights):
 
 
 def test_a_view_shows_the_pixels_that_its_frame_names():
-    look = Look("faces", (40, 20), frame((120, 60), (40, 20), (40, 20))[None])
-    np.testing.assert_array_equal(Pyramid(ASTRONAUT).draw(look)[0], ASTRONAUT[50:70, 100:140])
+    request = CropRequest("faces", (40, 20), affine((120, 60), (40, 20), (40, 20))[None])
+    np.testing.assert_array_equal(Pyramid(ASTRONAUT).draw(request)[0], ASTRONAUT[50:70, 100:140])
 
 
 def test_a_shrunken_view_does_not_alias():
     stripes = np.tile(np.uint8([0, 0, 0, 200]), (512, 128))[..., None].repeat(3, axis=2)
-    view = Pyramid(stripes).draw(Look("faces", (64, 64), frame((256, 256), (512, 512), (64, 64))[None]))
+    view = Pyramid(stripes).draw(
+        CropRequest("faces", (64, 64), affine((256, 256), (512, 512), (64, 64))[None])
+    )
     assert (view == 50).all()
 
 
 def test_views_drawn_on_the_device_are_those_drawn_on_the_host():
     photos = [Pyramid(pixels) for pixels in (ASTRONAUT, COFFEE, COFFEE[:3, :1])]
-    frames = np.stack([frame((200, 100), (side, side), (48, 64), 0.4) for side in (20, 30, 150, 900)])
-    looks = [(index, Look("faces", (48, 64), frames)) for index in range(3)]
-    drawn = torch.cat(list(DeviceViews(photos, torch.device("cpu")).draw(looks, (48, 64), most=5)))
+    affines = np.stack([affine((200, 100), (side, side), (48, 64), 0.4) for side in (20, 30, 150, 900)])
+    requests = [(index, CropRequest("faces", (48, 64), affines)) for index in range(3)]
+    drawn = torch.cat(list(DeviceCrops(photos, torch.device("cpu")).draw(requests, (48, 64), most=5)))
     np.testing.assert_allclose(
-        drawn, np.concatenate([photos[index].draw(look) for index, look in looks]), atol=1
+        drawn, np.concatenate([photos[index].draw(request) for index, request in requests]), atol=1
     )
 
 
@@ -55,7 +58,7 @@ def test_sface_is_the_network_in_its_file(weights, face_models):
 
 
 def assert_agree(report):
-    assert report.cosines.keys() == cue_versions("all").keys()
+    assert report.cosines.keys() == Bundle("all").cue_versions.keys()
     assert {name: low for name, values in report.cosines.items() if (low := values.min()) < 0.99} == {}
     assert np.mean(report.overlaps > 0.7) >= 0.9
 
@@ -91,11 +94,14 @@ def test_cuda_agrees_with_the_cpu(weights, reference):
 
 def test_every_network_survives_half_precision(weights, reference):
     """Views are small, as half precision is slow on a CPU."""
-    looks = [
-        (0, Look(role, size, frame((225, 120), (140, 140), size)[None])) for role, size in VIEW_SIZES.items()
+    requests = [
+        (0, CropRequest(role, size, affine((225, 120), (140, 140), size)[None]))
+        for role, size in CROP_SIZES.items()
     ]
     engines = (BatchedEngine(weights, "cpu", half=True), reference)
-    for half, single in zip(*(engine.bind([Pyramid(ASTRONAUT)])(looks) for engine in engines), strict=True):
+    for half, single in zip(
+        *(engine.bind([Pyramid(ASTRONAUT)])(requests) for engine in engines), strict=True
+    ):
         assert cosines(half.reshape(1, -1), single.reshape(1, -1)) > 0.999
 
 
@@ -111,28 +117,28 @@ class DeviceWatch(TorchDispatchMode):
         return operation(*args, **kwargs or {})
 
 
-@pytest.mark.parametrize("role", VIEW_SIZES)
+@pytest.mark.parametrize("role", CROP_SIZES)
 def test_no_network_involves_the_host_so_cuda_can_record_it(weights, role):
     """The meta device holds no values, so reading one fails there too."""
-    recordings = Recordings({role: weights[role]}, torch.device("meta"), torch.float16)
-    views = torch.empty((3, *VIEW_SIZES[role][::-1], 3), device="meta")
+    graphs = CudaGraphCache({role: weights[role]}, torch.device("meta"), torch.float16)
+    crops = torch.empty((3, *CROP_SIZES[role][::-1], 3), device="meta")
     with DeviceWatch() as watch:
-        assert len(recordings.run(role, views)) == 3
+        assert len(graphs.run(role, crops)) == 3
     assert watch.devices == {"meta"}
 
 
 def test_more_views_than_a_batch_holds_come_back_in_order(reference):
     size = (512, 384)
-    frames = np.stack([frame((256, 10 * row), size, size) for row in range(most_views(size) + 3)])
+    affines = np.stack([affine((256, 10 * row), size, size) for row in range(max_crops(size) + 3)])
     runner = reference.bind([Pyramid(ASTRONAUT)])
-    (together,) = runner([(0, Look("faces", size, frames))])
-    for row in (0, len(frames) - 4, len(frames) - 1):
-        (alone,) = runner([(0, Look("faces", size, frames[[row]]))])
+    (together,) = runner([(0, CropRequest("faces", size, affines))])
+    for row in (0, len(affines) - 4, len(affines) - 1):
+        (alone,) = runner([(0, CropRequest("faces", size, affines[[row]]))])
         np.testing.assert_allclose(together[row], alone[0], atol=1e-3)
 
 
 def test_the_batched_engine_keeps_photos_apart(reference, cache_dir):
-    batched = Extractor("all", cache_dir=cache_dir, engine=reference)
+    batched = Extractor(Bundle("all"), cache_dir=cache_dir, engine=reference)
     photos = [photo(pixels) for pixels in (ASTRONAUT, COFFEE, CAMERAMAN, group(1, 3, 200, size=(640, 400)))]
     for one, together in zip(photos, batched.extract(photos), strict=True):
         (alone,) = batched.extract([one])

@@ -8,11 +8,11 @@ import pytest
 from PIL import Image
 
 from benchmarks.agreement import cosines
+from personrec.models.bundle import Bundle
 from personrec.vision.extractor import Extractor
 from personrec.vision.faces import MAX_PEOPLE
 from personrec.vision.geometry import iou, pick
-from personrec.vision.instances import Hint
-from personrec.vision.specs import cue_versions
+from personrec.vision.instances import UserBox
 from tests.vision.scenes import (
     ASTRONAUT,
     ASTRONAUT_FACE,
@@ -51,10 +51,10 @@ def likeness(first, second, cue="face"):
 def test_a_portrait_has_one_person_with_every_cue(astronaut):
     assert len(astronaut) == 1
     assert iou(astronaut.boxes("face"), np.float32([ASTRONAUT_FACE])).item() > 0.7
-    assert astronaut.cues.keys() == cue_versions("all").keys()
+    assert astronaut.cues.keys() == Bundle("all").cue_versions.keys()
     assert all(cue.dtype == np.int8 and cue.any() for cue in astronaut.cues.values())
     assert sum(cue.nbytes for cue in astronaut.cues.values()) <= 2500
-    assert astronaut.trait("face_yaw") < 0.3 < astronaut.trait("body_shown") < 0.8
+    assert astronaut.quality_of("face_yaw") < 0.3 < astronaut.quality_of("body_shown") < 0.8
 
 
 def test_nobody_gives_no_rows_of_the_same_width(extractor, astronaut):
@@ -76,7 +76,7 @@ def test_clothes_tell_somebody_whose_face_is_hidden(extractor, astronaut):
 
 def test_blur_lowers_sharpness(extractor, astronaut):
     blurred = people_in(extractor, resized(resized(ASTRONAUT, 96, 96), 512, 512))
-    assert 0 < blurred.trait("face_sharpness")[0] < astronaut.trait("face_sharpness")[0] - 0.1
+    assert 0 < blurred.quality_of("face_sharpness")[0] < astronaut.quality_of("face_sharpness")[0] - 0.1
 
 
 def test_the_face_cue_is_the_same_when_it_runs_alone(face_extractor, astronaut):
@@ -87,11 +87,13 @@ def test_the_face_cue_is_the_same_when_it_runs_alone(face_extractor, astronaut):
 
 
 def test_faceless_needs_no_face_files(cache_dir, tmp_path):
-    faceless = Extractor("faceless", models_dir=tmp_path, cache_dir=cache_dir, device="cpu", threads=1)
-    hint = Hint(ASTRONAUT_FACE, "face")
-    found = people_in(faceless, ASTRONAUT, [hint])
+    faceless = Extractor(
+        Bundle("faceless"), models_dir=tmp_path, cache_dir=cache_dir, device="cpu", threads=1
+    )
+    user_box = UserBox(ASTRONAUT_FACE, "face")
+    found = people_in(faceless, ASTRONAUT, [user_box])
     assert found.cues.keys() == {"head", "upper", "body", "scene", "surroundings"}
-    assert (len(found), pick(found, hint)) == (1, 0)
+    assert (len(found), pick(found, user_box)) == (1, 0)
 
 
 def test_neither_batch_nor_threads_change_a_result(extractor):
@@ -118,7 +120,7 @@ def test_a_face_that_fills_the_frame(face_extractor, astronaut, side_px):
     found = people_in(face_extractor, resized(ASTRONAUT[70:175, 178:272], side_px, side_px * 10 // 9))
     assert len(found) == 1
     assert likeness(found, astronaut) > 0.7
-    assert pick(found, Hint(WHOLE, "face")) == 0
+    assert pick(found, UserBox(WHOLE, "face")) == 0
 
 
 @pytest.mark.parametrize("turns", [1, 2, 3])
@@ -146,35 +148,35 @@ def test_a_panorama_is_searched_from_end_to_end(extractor, axis):
 
 @pytest.mark.parametrize("size", [(1, 1), (2, 3), (1, 5000), (60000, 2), (31, 17)])
 def test_tiny_and_thin_photos(extractor, size):
-    hint = Hint(WHOLE, "body")
-    found = people_in(extractor, np.full((size[1], size[0], 3), 90, dtype=np.uint8), [hint])
-    assert pick(found, hint) is not None
-    assert np.isfinite(found.traits).all()
+    user_box = UserBox(WHOLE, "body")
+    found = people_in(extractor, np.full((size[1], size[0], 3), 90, dtype=np.uint8), [user_box])
+    assert pick(found, user_box) is not None
+    assert np.isfinite(found.quality).all()
 
 
 @pytest.mark.parametrize("part", ["face", "head", "body"])
 def test_a_hint_on_nobody_makes_somebody(extractor, part):
-    hint = Hint((0.7, 0.1, 0.95, 0.5), part)
-    found = people_in(extractor, COFFEE, [hint, hint])
-    assert (len(found), pick(found, hint)) == (1, 0)
+    user_box = UserBox((0.7, 0.1, 0.95, 0.5), part)
+    found = people_in(extractor, COFFEE, [user_box, user_box])
+    assert (len(found), pick(found, user_box)) == (1, 0)
     assert found.cues["body"].any()
     assert ((found.xyxy[:, :2] >= 0) & (found.xyxy[:, :2] <= 1)).all()
 
 
 @pytest.mark.parametrize("xyxy", [ASTRONAUT_FACE, (0.2, 0.0, 0.75, 0.6), (0.4, 0.18, 0.48, 0.28)])
 def test_a_loose_or_tight_hint_does_not_duplicate(extractor, astronaut, xyxy):
-    found = people_in(extractor, ASTRONAUT, [Hint(xyxy, "face")])
-    assert (len(found), pick(found, Hint(xyxy, "face"))) == (1, 0)
+    found = people_in(extractor, ASTRONAUT, [UserBox(xyxy, "face")])
+    assert (len(found), pick(found, UserBox(xyxy, "face"))) == (1, 0)
     assert likeness(found, astronaut) > 0.999
 
 
 def test_a_hint_finds_a_face_too_small_for_the_search(face_extractor, astronaut):
     pixels = group(1, 1, 50)
     pixels[400:1500, 900:2000] = resized(ASTRONAUT[20:260, 105:345], 1100, 1100)
-    hint = Hint((20 / 2016, 110 / 1512, 46 / 2016, 140 / 1512), "face")
+    user_box = UserBox((20 / 2016, 110 / 1512, 46 / 2016, 140 / 1512), "face")
     assert len(people_in(face_extractor, pixels)) == 1
-    found = people_in(face_extractor, pixels, [hint])
-    assert likeness(found.take([pick(found, hint)]), astronaut) > 0.5
+    found = people_in(face_extractor, pixels, [user_box])
+    assert likeness(found.take([pick(found, user_box)]), astronaut) > 0.5
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
@@ -185,7 +187,7 @@ from pathlib import Path
 from personrec.vision.extractor import Extractor
 from tests.vision.scenes import group, people_in
 models_dir, cache_dir = map(Path, sys.argv[1:])
-extractor = Extractor("all", models_dir=models_dir, cache_dir=cache_dir, device="cpu", threads=2)
+extractor = Extractor(Bundle("all"), models_dir=models_dir, cache_dir=cache_dir, device="cpu", threads=2)
 people_in(extractor, group(12, 20, 100))
 people_in(extractor, group(2, 30, 200, size=(9000, 520)))
 print("torch" in sys.modules, re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
@@ -203,4 +205,4 @@ def test_no_pet_has_a_human_face(extractor, shared_photos):
         [found] = extractor.extract(
             [extractor.decode((shared_photos / "pets" / f"{number:04}.jpg").read_bytes())]
         )
-        assert not found.trait("face_score").any()
+        assert not found.quality_of("face_score").any()

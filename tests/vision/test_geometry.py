@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from personrec.vision.geometry import best_row, inside, iou, lies_aside, suppress
-from personrec.vision.instances import TRAITS, Hint, Instances
+from personrec.vision.instances import QUALITIES, Instances, UserBox
 
 NO_FACE = [np.nan] * 4
 PEOPLE = np.array(
@@ -34,33 +34,33 @@ def test_suppression_groups_boxes_under_the_best():
 
 
 @pytest.mark.parametrize(
-    ("hint", "row"),
+    ("user_box", "row"),
     [
-        (Hint((0.55, 0.1, 0.95, 1.0), "body"), 1),
-        (Hint((0.14, 0.1, 0.26, 0.28), "face"), 0),
-        (Hint((0.05, 0.0, 0.35, 0.4), "face"), 0),
-        (Hint((0.62, 0.05, 0.78, 0.3), "face"), 1),
-        (Hint((0.1, 0.6, 0.3, 0.9), "head"), None),
-        (Hint((0.14, 0.1, 0.26, 0.28), "body"), None),
+        (UserBox((0.55, 0.1, 0.95, 1.0), "body"), 1),
+        (UserBox((0.14, 0.1, 0.26, 0.28), "face"), 0),
+        (UserBox((0.05, 0.0, 0.35, 0.4), "face"), 0),
+        (UserBox((0.62, 0.05, 0.78, 0.3), "face"), 1),
+        (UserBox((0.1, 0.6, 0.3, 0.9), "head"), None),
+        (UserBox((0.14, 0.1, 0.26, 0.28), "body"), None),
     ],
 )
-def test_a_box_picks_by_its_part(hint, row):
-    assert best_row(PEOPLE, hint) == row
-    assert best_row(PEOPLE[:0], hint) is None
+def test_a_box_picks_by_its_part(user_box, row):
+    assert best_row(PEOPLE, user_box) == row
+    assert best_row(PEOPLE[:0], user_box) is None
 
 
 @pytest.mark.parametrize(
-    ("hint", "aside"),
+    ("user_box", "aside"),
     [
-        (Hint((0.69, 0.0, 1.0, 1.0), "body"), True),
-        (Hint((0.59, 0.0, 0.99, 1.0), "body"), False),
-        (Hint((0.5, 0.0, 0.9, 0.4), "body"), False),
-        (Hint((0.68, 0.0, 0.88, 0.3), "head"), False),
-        (Hint((0.19, 0.0, 0.5, 1.0), "body"), True),
-        (Hint((0.13, 0.0, 0.6, 1.0), "body"), False),
+        (UserBox((0.69, 0.0, 1.0, 1.0), "body"), True),
+        (UserBox((0.59, 0.0, 0.99, 1.0), "body"), False),
+        (UserBox((0.5, 0.0, 0.9, 0.4), "body"), False),
+        (UserBox((0.68, 0.0, 0.88, 0.3), "head"), False),
+        (UserBox((0.19, 0.0, 0.5, 1.0), "body"), True),
+        (UserBox((0.13, 0.0, 0.6, 1.0), "body"), False),
     ],
     ids=["beside a back", "a little off", "upper body", "a head", "beside a face", "holding the face"],
 )
-def test_only_a_body_box_well_to_one_side_may_mean_a_neighbour(hint, aside):
-    people = Instances(PEOPLE, np.zeros((2, len(TRAITS)), dtype=np.float32), {})
-    assert lies_aside(people, best_row(PEOPLE, hint), hint) == aside
+def test_only_a_body_box_well_to_one_side_may_mean_a_neighbour(user_box, aside):
+    people = Instances(PEOPLE, np.zeros((2, len(QUALITIES)), dtype=np.float32), {})
+    assert lies_aside(people, best_row(PEOPLE, user_box), user_box) == aside

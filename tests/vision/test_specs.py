@@ -7,8 +7,9 @@ import pytest
 from huggingface_hub import constants
 
 from personrec.errors import SetupError
-from personrec.vision import specs
-from personrec.vision.specs import FacesRefusedError, cue_versions, download, fetch_weights
+from personrec.models import specs
+from personrec.models.bundle import Bundle
+from personrec.models.specs import FacesRefusedError, download, fetch_weights
 
 SMALL = tuple(replace(spec, sha256=hashlib.sha256(spec.repo.encode()).hexdigest()) for spec in specs.SPECS)
 YUNET, SFACE, DETR, DINO = SMALL
@@ -59,8 +60,8 @@ def test_a_cached_file_means_no_contact(hub, tmp_path):
 
 
 def test_a_downloaded_folder_replaces_the_hub(hub, tmp_path):
-    download(tmp_path / "models", "all")[0].write_text("cut short")
-    download(tmp_path / "models", "all")
+    download(tmp_path / "models", Bundle("all").specs)[0].write_text("cut short")
+    download(tmp_path / "models", Bundle("all").specs)
     hub.requests = 0
     assert [fetch_weights(spec, tmp_path / "models", tmp_path).read_text() for spec in SMALL] == [
         spec.repo for spec in SMALL
@@ -103,5 +104,5 @@ def test_an_unreachable_hub_is_no_refusal(hub, tmp_path, monkeypatch):
 
 
 def test_the_two_small_cue_sets_make_up_the_whole():
-    assert list(cue_versions("face")) == ["face"]
-    assert cue_versions("face") | cue_versions("faceless") == cue_versions("all")
+    assert list(Bundle("face").cue_versions) == ["face"]
+    assert Bundle("face").cue_versions | Bundle("faceless").cue_versions == Bundle("all").cue_versions

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.svm import LinearSVC
 
+from personrec.arrays import Floats
 from personrec.evaluation.figures import Names
 from personrec.evaluation.product import Guesses
-from personrec.vision.instances import Floats
 
 Rows = NDArray[np.int64]
 Method = Callable[[Rows, Rows], Guesses]

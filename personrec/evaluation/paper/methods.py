@@ -4,12 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from personrec.arrays import Floats, unit
 from personrec.evaluation.figures import Mask, Names, Numbers, deal
 from personrec.evaluation.paper.classifiers import Method, Rows, commonest, in_span, nearest_neighbour, svm
 from personrec.evaluation.product import Guesses
 from personrec.evaluation.study import Study
-from personrec.recognition.faces import unit
-from personrec.vision.instances import Floats
 
 LAMBDAS = np.linspace(0, 3, 61)
 USUAL_LAMBDA = 1.5

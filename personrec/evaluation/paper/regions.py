@@ -5,15 +5,16 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from personrec.arrays import Floats, to_int8
+from personrec.models.crops import CropRequest, Pyramid, affine, run_together
 from personrec.photos.photo import Photo
-from personrec.vision.appearance_cues import HEAD_SHARE, body_frames, describe_regions, to_cues
+from personrec.vision.appearance_cues import HEAD_SHARE, body_affines, describe_regions, to_cues
 from personrec.vision.extractor import Extractor
-from personrec.vision.instances import Floats, Instances, to_int8
+from personrec.vision.instances import Instances
 from personrec.vision.people import body_of_head
-from personrec.vision.views import Look, Pyramid, frame, run_together
 
 VERSION = "fixed regions 2"
-_RGB_VIEW = (40, 40)
+_RGB_CROP = (40, 40)
 # A face's corners within its head box, for where none was detected.
 _FACE_IN_HEAD = np.array([0.1, 0.21, 0.9, 0.98], dtype=np.float32)
 
@@ -25,12 +26,12 @@ def fixed_regions(extractor: Extractor, photo: Photo, people: Instances) -> Inst
     heads, faces = people.boxes("head") * scale, people.boxes("face") * scale
     pyramid = Pyramid(photo.pixels)
     cues = {"h_rgb": _blurred(pyramid, heads)}
-    if extractor.cue_set != "face":
+    if extractor.bundle.has_bodies:
         regressed = np.tile(heads[:, :2], 2) + np.tile(heads[:, 2:] - heads[:, :2], 2) * _FACE_IN_HEAD
         bodies = np.stack([body_of_head(head) for head in heads])
         boxes = np.concatenate([bodies, heads, np.where(np.isnan(faces), regressed, faces)])
         shown = np.repeat(np.array([1, HEAD_SHARE, HEAD_SHARE], dtype=np.float32), len(heads))
-        task = describe_regions(body_frames(boxes, [0] * len(boxes)), shown, width, height)
+        task = describe_regions(body_affines(boxes, [0] * len(boxes)), shown, width, height)
         described = to_cues(*run_together([task], extractor.engine.bind([pyramid]))[0])
         vectors = {name: described[name][: len(heads)] for name in ("upper", "body", "scene")}
         _, vectors["head"], vectors["f"] = np.split(described["head"], 3)
@@ -40,7 +41,7 @@ def fixed_regions(extractor: Extractor, photo: Photo, people: Instances) -> Inst
 
 
 def _blurred(pyramid: Pyramid, heads: Floats) -> np.ndarray:
-    frames = [frame((head[:2] + head[2:]) / 2, tuple(head[2:] - head[:2]), _RGB_VIEW) for head in heads]
-    views = pyramid.draw(Look("appearance cues", _RGB_VIEW, np.stack(frames)))
-    pixels = np.stack([cv2.GaussianBlur(view, (0, 0), 1) for view in views]).reshape(len(heads), -1)
+    affines = [affine((head[:2] + head[2:]) / 2, tuple(head[2:] - head[:2]), _RGB_CROP) for head in heads]
+    crops = pyramid.draw(CropRequest("appearance cues", _RGB_CROP, np.stack(affines)))
+    pixels = np.stack([cv2.GaussianBlur(view, (0, 0), 1) for view in crops]).reshape(len(heads), -1)
     return (pixels.astype(np.int16) - 128).astype(np.int8)

@@ -22,8 +22,8 @@ SAMPLES = (1, 2, 3, 5, 10)
 def breakdowns(study: Study, split: TwoFolds, draws: int) -> Results:
     used, methods, rounds = split.folds != UNUSED, compared(split.methods), both_ways(split.folds)
     instances, people = study.instances, study.people
-    turned = instances.trait("face_yaw") > MAX_FRONTAL_YAW
-    views = np.array(VIEWPOINTS)[np.where(instances.trait("face_score") > 0, turned, 2)]
+    turned = instances.quality_of("face_yaw") > MAX_FRONTAL_YAW
+    views = np.array(VIEWPOINTS)[np.where(instances.quality_of("face_score") > 0, turned, 2)]
     heads = instances.boxes("head")
     head_px = (heads[:, 3] - heads[:, 1]) * [study.glances[label.file].height for label in study.labels]
     sizes = [f"{low} to {high} px" for low, high in pairwise((0, *HEAD_EDGES_PX))]

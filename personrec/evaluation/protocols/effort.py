@@ -5,8 +5,8 @@ from dataclasses import replace
 from personrec.evaluation.figures import Names, Results
 from personrec.evaluation.protocols.outcomes import Outcomes
 from personrec.evaluation.trials import Trial
+from personrec.models.calibration import Calibration
 from personrec.recognition.answers import Feedback
-from personrec.recognition.calibration import Calibration
 from personrec.recognition.questions import guess, questions
 
 ANSWERS = (0, 5, 20, 50)

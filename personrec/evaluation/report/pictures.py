@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageOps
 
 from personrec.evaluation.figures import Results
+from personrec.models.specs import DECODE_SIDE_PX
 from personrec.photos.decode import decode
 from personrec.vision.instances import Box
-from personrec.vision.specs import DECODE_SIDE_PX
 
 _COLOURS = {
     "ours": "#d55e00",

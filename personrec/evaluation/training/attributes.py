@@ -9,13 +9,13 @@ import numpy as np
 from scipy.linalg import orth
 from sklearn.linear_model import LogisticRegression
 
+from personrec.arrays import Floats, unit
 from personrec.errors import SetupError
 from personrec.evaluation.extracted import Extracted
 from personrec.evaluation.figures import Mask, Names, Results, deal, ratio
 from personrec.evaluation.sets.tables import read_table, same_spelling
 from personrec.evaluation.study import main_people
-from personrec.recognition.faces import unit
-from personrec.vision.instances import Floats, Instances
+from personrec.vision.instances import Instances
 
 ATTRIBUTE_CUES = ("head", "upper")
 MIN_EXAMPLES = 5
@@ -71,7 +71,7 @@ class Attributes:
 
 def read_attributes(path: Path, photos: Path, extracted: Extracted) -> Attributes:
     """Every column but `file` and `person` is an attribute of whom the photo is of."""
-    if extracted.cue_set == "face":
+    if not extracted.bundle.has_bodies:
         raise SetupError("Attributes tune the head and upper-body cues, which --cues face leaves out.")
     rows = []
     for where, row in read_table(path, ["file"]):

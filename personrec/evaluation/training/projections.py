@@ -5,11 +5,10 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
+from personrec.arrays import Floats, unit
 from personrec.evaluation.figures import Mask, Names, Numbers, Results, ratio
 from personrec.evaluation.training.examples import FOLDS, TEST, Examples
-from personrec.recognition.faces import unit
-from personrec.tuning import Projection
-from personrec.vision.instances import Floats
+from personrec.models.tuning import Projection
 
 MAX_AXES = 64
 ATTRIBUTE_GAIN = 1.0

@@ -2,10 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
+from personrec.arrays import Floats
 from personrec.errors import SetupError
 from personrec.evaluation.figures import Mask, Results, ratio
 from personrec.evaluation.fitting import fit
@@ -17,10 +19,9 @@ from personrec.evaluation.training.attributes import ATTRIBUTE_CUES, Attributes
 from personrec.evaluation.training.examples import FOLDS, TEST, Examples
 from personrec.evaluation.training.projections import ACROSS, WITHIN, Axes, judge, learn, recipes_for
 from personrec.evaluation.trials import Trial
-from personrec.recognition.calibration import Calibration, committed
-from personrec.tuning import Projection, Tuning, project
-from personrec.vision.instances import Floats, Instances
-from personrec.vision.specs import cue_versions
+from personrec.models.calibration import Calibration, committed
+from personrec.models.tuning import Projection, Tuning, project
+from personrec.vision.instances import Instances
 
 MIN_PEOPLE = 16
 MIN_JUDGED_PEOPLE = 10
@@ -31,7 +32,7 @@ TUNABLE = ("face", "head", "upper", "body")
 def train(
     studies: Sequence[Study], attributes: Attributes | None, target_precision: float
 ) -> tuple[Tuning, Results]:
-    cue_set, examples = studies[0].extracted.cue_set, Examples.of(studies)
+    bundle, examples = studies[0].extracted.bundle, Examples.of(studies)
     recurring = sum(count > 1 for count in Counter(examples.people.tolist()).values())
     if recurring < MIN_PEOPLE:
         raise SetupError(
@@ -62,7 +63,7 @@ def train(
         if labels
     ]
     calibration, notes = _calibrated(trials)
-    tuning = Tuning(cue_versions(cue_set), calibration, projections(TEST))
+    tuning = Tuning(bundle.cue_versions, calibration, projections(TEST))
     return tuning, {
         "tuning": tuning.id,
         "people": len(set(examples.people)),
@@ -110,7 +111,8 @@ def _part(
     labels = [study.labels[row] for row in np.flatnonzero(among)]
     photos = study.photos_given(label for label in labels if label.role == "tag")
     return labels, {
-        file: project(photos[file], projections) for file in sorted({each.file for each in labels})
+        file: replace(photos[file], cues=project(photos[file].cues, projections))
+        for file in sorted({each.file for each in labels})
     }
 
 

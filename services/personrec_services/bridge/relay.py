@@ -13,11 +13,11 @@ from kafka.structs import MemberState
 from personrec_services.bridge.drafts import Dialect
 from personrec_services.bridge.translation import Translation, translate
 from personrec_services.health import Health
+from personrec_services.kafka import clients
+from personrec_services.kafka.refusals import raise_if_lasting
+from personrec_services.kafka.sending import Addressed, Sender
 from personrec_services.metrics import BridgeMetrics
 from personrec_services.settings import BridgeSettings
-from personrec_services.streams import clients
-from personrec_services.streams.refusals import raise_if_lasting
-from personrec_services.streams.sending import Addressed, Sender
 
 log = logging.getLogger(__name__)
 _POLL_MS = 1_000

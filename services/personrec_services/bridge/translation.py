@@ -11,8 +11,8 @@ from personrec.contract.parsing import MAX_MESSAGE_BYTES, check_event, read_json
 from personrec.contract.records import DeadLetter, Position
 from personrec.errors import Failure, InputError
 from personrec_services.bridge.drafts import Dialect, Draft
-from personrec_services.streams import clients
-from personrec_services.streams.messages import Message, Unusable, dead_letter
+from personrec_services.kafka import clients
+from personrec_services.shard.messages import Message, Unusable, dead_letter
 
 _CONFLUENT_FRAME_BYTES = 5
 """A zero byte and a schema id. JSON needs no schema to be read, so the registry is never asked."""

@@ -12,7 +12,7 @@ def bridge(settings: BridgeSettings) -> None:
     from personrec_services.bridge.mapping import FieldMapping
     from personrec_services.bridge.notifications import Notifications
     from personrec_services.bridge.relay import Relay
-    from personrec_services.streams.clients import check_topics
+    from personrec_services.kafka.clients import check_topics
 
     relay = Relay(settings, FieldMapping(settings.mapping) if settings.mapping else Notifications(settings))
     if len(set(settings.topics)) < len(settings.topics):

@@ -12,7 +12,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from personrec.errors import SetupError
-from personrec.vision.instances import CueSet
+from personrec.models.bundle import CueSet
 from personrec_services.folders.report import printable
 from personrec_services.opening import given_tuning
 from personrec_services.settings import EvaluateSettings, LabelledSettings
@@ -30,7 +30,7 @@ def evaluate(settings: EvaluateSettings, path: Annotated[Path, typer.Argument(he
     from personrec.evaluation.evaluate import evaluate_pairs, evaluate_set
     from personrec.evaluation.report.tables import breakdown_tables, evaluation_tables
     from personrec.evaluation.sets.layouts import open_pairs, open_set
-    from personrec.recognition.calibration import cue_set_of
+    from personrec.models.bundle import cue_set_of
 
     check_paths([path, settings.photos], [settings.json, settings.html])
     tuning, pairs = given_tuning(settings), open_pairs(path, settings.photos)

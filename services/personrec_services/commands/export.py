@@ -28,7 +28,7 @@ def export(
     if not (out or sidecars):
         raise SetupError("Say what to export: --out DIR, --sidecars, or both.")
     store = Store(settings.store)
-    store.existing_choices()
+    store.existing_config()
     library = Library(user, store.history(user).load(), Policy(tuning=store.tuning))
     if not library.state.revision:
         raise unknown_user(user)

@@ -22,7 +22,7 @@ def inspect(
 ) -> None:
     """Print a user's counts, people, versions and store health as JSON. Exits 1 if anything is unreadable."""
     store = Store(settings.store)
-    report: dict[str, Any] = {"store": store.existing_choices().model_dump()}
+    report: dict[str, Any] = {"store": store.existing_config().model_dump()}
     if user is None:
         users = report["users"] = [_describe(store, key, brief=True) for key in store.user_keys()]
     else:

@@ -16,7 +16,7 @@ def kafka(
     settings: CacheSettings, port: Annotated[int, typer.Option(help="The port on 127.0.0.1.")] = 9092
 ) -> None:
     """Run a single-node Apache Kafka on loopback, with the topics made. Needs Java 17 and Maven."""
-    from personrec_services.broker import Broker
+    from personrec_services.kafka.broker import Broker
 
     topics = TopicSettings()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())

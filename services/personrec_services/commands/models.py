@@ -8,8 +8,8 @@ import typer
 from rich.console import Console
 from rich.table import Column, Table
 
-from personrec.vision.specs import download as download_weights
-from personrec.vision.specs import specs_for
+from personrec.models.bundle import Bundle
+from personrec.models.specs import download as download_weights
 from personrec_services.settings import ModelSettings
 
 
@@ -20,14 +20,14 @@ def models(
     ] = None,
 ) -> None:
     """List the models with their licences, or download them into a folder."""
-    cues = settings.cues or "all"
+    specs = Bundle(settings.cues or "all").specs
     table = Table(
         "role", Column("repository", overflow="fold"), Column("file", overflow="fold"), "licence", box=None
     )
-    for spec in specs_for(cues):
+    for spec in specs:
         table.add_row(spec.role, spec.repo, spec.file_name, spec.licence)
     Console(width=None if sys.stdout.isatty() else 200).print(table)
     if download:
         download.mkdir(parents=True, exist_ok=True)
-        download_weights(download, cues, settings.models)
+        download_weights(download, specs, settings.models)
         typer.echo(f"The weights are in {download}; pass it as --models.")

@@ -11,15 +11,15 @@ import typer
 from personrec.errors import SetupError
 from personrec.photos.redact import redact
 from personrec.store.store import Store
-from personrec_services.actors.bounded_run import Summary, run_bounded
-from personrec_services.actors.upgrade_run import run_upgrade
 from personrec_services.cluster import ray_session
 from personrec_services.opening import open_store, remember_models
+from personrec_services.replay.files import read_file
+from personrec_services.replay.listings import read_prefix, read_users
+from personrec_services.replay.run import Summary, run_bounded
+from personrec_services.replay.stream import FileSink, Share, Source
+from personrec_services.replay.upgrade import run_upgrade
 from personrec_services.settings import ReplaySettings
-from personrec_services.streams.bounded import FileOutlet, Share, Source
-from personrec_services.streams.files import read_file
-from personrec_services.streams.listings import read_prefix, read_users
-from personrec_services.streams.messages import Unusable
+from personrec_services.shard.messages import Unusable
 
 _SOURCES = (
     "A JSONL file of events or dead letters; a JSONL, CSV or Parquet manifest; "
@@ -34,25 +34,25 @@ def replay(settings: ReplaySettings, source: Annotated[str, typer.Argument(help=
     if settings.dry_run:
         _describe(messages, Share(users=settings.user))
         return
-    outlet = FileOutlet(settings.out, settings.dead_letters)
-    outlet.check()
+    sink = FileSink(settings.out, settings.dead_letters)
+    sink.check()
     store, upgrades = Store(settings.store), source == "store" and not settings.emit
     store.check()
-    is_new = store.choices() is None
-    cues = open_store(settings, may_change_models=source == "store")
+    is_new = store.config() is None
+    bundle = open_store(settings, may_change_models=source == "store")
     if is_new:
         typer.echo(f"Made a new store at {redact(settings.store)}.", err=True)
     with ray_session(settings.ray_address):
-        from personrec_services.actors.pipeline import Pipeline
+        from personrec_services.pipeline import Pipeline
 
-        pipeline = Pipeline(settings, cues, live=False, publisher=not store.is_served())
+        pipeline = Pipeline(settings, bundle, live=False, publisher=not store.is_served())
 
         def run(source: Source, title: str) -> Summary:
-            return run_bounded(pipeline, source, outlet, title, settings.user, settings.rate)
+            return run_bounded(pipeline, source, sink, title, settings.user, settings.rate)
 
         summary = run_upgrade(run, settings.store, settings.user) if upgrades else run(messages, "Replaying")
     if upgrades and not settings.user:
-        remember_models(settings, cues)
+        remember_models(settings, bundle)
     typer.echo(f"{summary.events} events, {summary.photos} photos extracted, {summary.records} records.")
     if summary.dead_letters:
         where = (
@@ -76,7 +76,7 @@ def _open(settings: ReplaySettings, source: str) -> Source:
     if settings.listed_at:
         _check_listed_at(settings, settings.listed_at, source)
     if source.startswith("kafka:"):
-        from personrec_services.streams.ranges import find_ranges, read_ranges
+        from personrec_services.replay.ranges import find_ranges, read_ranges
 
         topic = source.removeprefix("kafka:").lstrip("/")
         return partial(read_ranges, settings, topic, find_ranges(settings, topic))
@@ -85,7 +85,7 @@ def _open(settings: ReplaySettings, source: str) -> Source:
             "--since, --until, --partition and the offsets need a source of the form kafka:TOPIC."
         )
     if source == "store":
-        Store(settings.store).existing_choices()
+        Store(settings.store).existing_config()
         return partial(read_users, settings.store, "emit" if settings.emit else "upgrade", settings.user)
     path = Path(source).expanduser().absolute()
     if path.is_file():

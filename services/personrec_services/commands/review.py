@@ -20,10 +20,10 @@ def review(settings: ReviewSettings) -> None:
 
     from personrec.api import Libraries, Models
     from personrec_services.review.app import make_app
-    from personrec_services.review.desk import Desk
     from personrec_services.review.publishing import publishing
+    from personrec_services.review.service import ReviewService
 
-    Store(settings.store).existing_choices()
+    Store(settings.store).existing_config()
     if not settings.photo_root:
         raise SetupError("Set --photo-root to where the photos are; the store holds no pixels to show.")
     models = Models(settings.models, settings.cues, settings.device, settings.cache_dir)
@@ -35,11 +35,11 @@ def review(settings: ReviewSettings) -> None:
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         listener = stack.enter_context(_listen(settings.port))
         publish = stack.enter_context(publishing(settings)) if settings.brokers else None
-        desk = Desk(libraries, publish, settings.hold_s, settings.retrain_delay_s)
-        stack.enter_context(desk.working())
+        service = ReviewService(libraries, publish, settings.hold_s, settings.retrain_delay_s)
+        stack.enter_context(service.working())
         token = secrets.token_urlsafe(24)
         config = uvicorn.Config(
-            make_app(desk, token), log_config=None, access_log=False, lifespan="off", ws="none"
+            make_app(service, token), log_config=None, access_log=False, lifespan="off", ws="none"
         )
         typer.echo(f"http://{_HOST}:{listener.getsockname()[1]}/{token}/")
         where = f"sent to {settings.events_topic}" if publish else "saved in the store"

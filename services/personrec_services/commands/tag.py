@@ -15,20 +15,19 @@ from personrec.contract.events import Event
 from personrec.errors import SetupError
 from personrec.library.library import Library, Policy
 from personrec.library.state import digest
+from personrec.models.bundle import Bundle, CueSet
+from personrec.models.specs import FacesRefusedError
 from personrec.store.store import Store
-from personrec.tuning import tuned_versions
-from personrec.vision.instances import CueSet
-from personrec.vision.specs import FacesRefusedError
-from personrec_services.actors.bounded_run import Summary, run_bounded
-from personrec_services.actors.upgrade_run import run_upgrade
 from personrec_services.cluster import ray_session
 from personrec_services.folders.changes import example_tags, photo_events, scan, scan_examples
 from personrec_services.folders.report import printable, report
 from personrec_services.folders.sample import make_sample
-from personrec_services.opening import fetch_models, open_store, remember_models, run_tuning
+from personrec_services.opening import fetch_models, open_store, remember_models
+from personrec_services.replay.listings import read_events
+from personrec_services.replay.run import Summary, run_bounded
+from personrec_services.replay.stream import FileSink, Source
+from personrec_services.replay.upgrade import run_upgrade
 from personrec_services.settings import PipelineSettings, TagSettings
-from personrec_services.streams.bounded import FileOutlet, Source
-from personrec_services.streams.listings import read_events
 
 _MADE_UP = (
     "This is a made-up album: public-domain portraits pasted onto backgrounds, with invented capture times.\n"
@@ -64,7 +63,7 @@ def tag(
     }
     run_settings = PipelineSettings(**{**dict(settings), **chosen, "min_extractors": 1})
     with ExitStack() as ray:  # It takes seconds to stop, so the report comes first.
-        library = _catch_up(run_settings, user_id, folder, known, FileOutlet(settings.out), ray)
+        library = _catch_up(run_settings, user_id, folder, known, FileSink(settings.out), ray)
         typer.echo("\n".join(report(library)))
 
     program = os.environ.get("PERSONREC_PROGRAM", "personrec")
@@ -80,7 +79,7 @@ def _choose_cues(settings: TagSettings, location: str) -> CueSet:
     """Only a store without face cues may do without the face models, and it gains them when they come."""
     store = Store(location)
     store.check()
-    stored = (choices := store.choices()) and choices.cues
+    stored = (config := store.config()) and config.cues
     if settings.cues or stored not in (None, "faceless"):
         return settings.cues or stored or "all"
     try:
@@ -98,10 +97,10 @@ def _catch_up(
     user_id: str,
     folder: Path,
     known: Path | None,
-    outlet: FileOutlet,
+    sink: FileSink,
     stack: ExitStack,
 ) -> Library:
-    cues, store = open_store(settings, may_change_models=True), Store(settings.store)
+    bundle, store = open_store(settings, may_change_models=True), Store(settings.store)
     files = scan(folder, leave_out=known if known != folder else None)
     if not files:
         raise SetupError(f"There are no photos in {folder}.")
@@ -110,7 +109,7 @@ def _catch_up(
     def load() -> Library:
         return Library(user_id, store.history(user_id).load(), Policy(tuning=store.tuning))
 
-    run = _runner(settings, cues, outlet, stack)
+    run = _runner(settings, bundle, sink, stack)
 
     def apply(events: list[Event], title: str) -> Library:
         run(partial(read_events, events), title)
@@ -125,26 +124,26 @@ def _catch_up(
     if (events := tags + photo_events(library, files, examples=False)) or store.marks.of_user(user_id):
         library, is_new = apply(events, "Photos"), True
     # Only now does the store know which photos have moved or gone.
-    if library.state.user.cue_versions not in ({}, tuned_versions(cues, run_tuning(settings))):
+    if library.state.user.cue_versions not in ({}, bundle.cue_versions):
         run_upgrade(run, settings.store, [user_id])
         library, is_new = load(), True
-    remember_models(settings, cues)
+    remember_models(settings, bundle)
     if not is_new:
         typer.echo("Nothing is new since the last run.", err=True)
     return library
 
 
 def _runner(
-    settings: PipelineSettings, cues: CueSet, outlet: FileOutlet, stack: ExitStack
+    settings: PipelineSettings, bundle: Bundle, sink: FileSink, stack: ExitStack
 ) -> Callable[[Source, str], Summary]:
     """Ray starts with the first piece of work, if there is any."""
 
     @cache
     def start() -> Any:
         stack.enter_context(ray_session(None))
-        from personrec_services.actors.pipeline import Pipeline
+        from personrec_services.pipeline import Pipeline
 
         served = Store(settings.store).is_served()
-        return partial(run_bounded, Pipeline(settings, cues, live=False, publisher=not served))
+        return partial(run_bounded, Pipeline(settings, bundle, live=False, publisher=not served))
 
-    return lambda source, title: start()(source, outlet, title)
+    return lambda source, title: start()(source, sink, title)

@@ -78,7 +78,7 @@ def example_tags(library: Library) -> tuple[list[Event], list[str]]:
             continue
         path = photo_id.removeprefix(EXAMPLE)
         heads = area(subject.instances.boxes("head")).tolist()
-        with_face = [row for row, score in enumerate(subject.instances.trait("face_score")) if score > 0]
+        with_face = [row for row, score in enumerate(subject.instances.quality_of("face_score")) if score > 0]
         rows = sorted(with_face or range(len(heads)), key=heads.__getitem__, reverse=True)
         if failure := library.failure_of(photo_id):
             problems.append(f"The example {path} was not used. {failure.message}")

@@ -16,9 +16,9 @@ from personrec.store.commit_file import UnreadableStoreError
 from personrec.store.history import History, user_key
 from personrec_services.review import views
 from personrec_services.review.actions import Step
-from personrec_services.review.desk import EXPECTED, Desk
 from personrec_services.review.guard import Guard
 from personrec_services.review.pictures import Size
+from personrec_services.review.service import EXPECTED, ReviewService
 
 _PAGE_USERS = 24
 Page = Annotated[int, Query(ge=0)]
@@ -29,15 +29,15 @@ class Asked(BaseModel):
     steps: list[Step] = Field(min_length=1, max_length=views.PAGE_CARDS)
 
 
-def make_app(desk: Desk, token: str) -> ASGIApp:
+def make_app(service: ReviewService, token: str) -> ASGIApp:
     app = FastAPI(openapi_url=None, exception_handlers=dict.fromkeys(EXPECTED, _explain))
-    store = desk.libraries.store
+    store = service.libraries.store
 
     @app.get("/api/users")
     def users(page: Page = 0) -> views.Json:
         """The store names its folders by hash, so each id is read from the user's own files."""
         keys, user_ids = store.user_keys(), []
-        known = {user_key(user_id): user_id for user_id in desk.shelf.user_ids()}
+        known = {user_key(user_id): user_id for user_id in service.snapshots.user_ids()}
         for key in keys[page * _PAGE_USERS : (page + 1) * _PAGE_USERS]:
             with suppress(UnreadableStoreError):
                 user_ids.append(known.get(key) or History(store.blobs, key).owner())
@@ -45,16 +45,16 @@ def make_app(desk: Desk, token: str) -> ASGIApp:
 
     @app.get("/api/view")
     def view(user: str, kind: views.Kind, key: str = "", page: Page = 0) -> views.Json:
-        overview = desk.shelf.open(user).overview
-        return views.view(overview, kind, key, page) | desk.journal.status(overview)
+        overview = service.snapshots.open(user).overview
+        return views.view(overview, kind, key, page) | service.journal.status(overview)
 
     @app.get("/api/names")
     def names(user: str) -> list[str]:
-        return list(desk.shelf.open(user).overview.people)
+        return list(service.snapshots.open(user).overview.people)
 
     @app.get("/api/picture")
     def picture(user: str, photo: str, size: Size = "small", instance: str | None = None) -> Response:
-        opened = desk.shelf.open(user)
+        opened = service.snapshots.open(user)
         found = opened.overview.photos.get(photo)
         heads = {each.instance_id: each.head_box for each in found.record.people} if found else {}
         if found is None or (instance and instance not in heads):
@@ -64,11 +64,11 @@ def make_app(desk: Desk, token: str) -> ASGIApp:
 
     @app.post("/api/act", status_code=202)
     def act(user: str, asked: Asked) -> None:
-        desk.journal.add(desk.shelf.open(user).overview, asked.label, asked.steps)
+        service.journal.add(service.snapshots.open(user).overview, asked.label, asked.steps)
 
     @app.post("/api/undo", status_code=202)
     def undo(user: str) -> None:
-        desk.journal.undo(desk.shelf.open(user).overview)
+        service.journal.undo(service.snapshots.open(user).overview)
 
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True))
     return Guard(app, token)

@@ -7,9 +7,9 @@ from kafka.errors import KafkaError
 
 from personrec.contract.events import Event
 from personrec.errors import InputError
-from personrec_services.review.desk import Publish
+from personrec_services.kafka import clients
+from personrec_services.review.service import Publish
 from personrec_services.settings import TopicSettings
-from personrec_services.streams import clients
 
 _TIMEOUT_S = 20
 

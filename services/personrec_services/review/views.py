@@ -51,7 +51,7 @@ def _paged(items: Sequence[Item], page: int, card: Callable[[Item], Json], size:
 
 def _address(photo: Photo, **what: str) -> str:
     """With the upload's origin in it, so that the page fetches a new version's pixels."""
-    owner = {"user": photo.record.user_id, "photo": photo.record.photo_id, "origin": photo.upload.origin}
+    owner = {"user": photo.record.user_id, "photo": photo.record.photo_id, "origin": photo.upload.upload_id}
     return f"api/picture?{urlencode(owner | what)}"
 
 

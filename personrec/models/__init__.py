@@ -1,0 +1,1 @@
+"""The model bundle, its networks, and the engines that run them."""

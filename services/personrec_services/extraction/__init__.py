@@ -1,0 +1,1 @@
+"""The extractor actors, and the pool that starts and stops them."""

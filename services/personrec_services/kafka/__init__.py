@@ -1,0 +1,1 @@
+"""Kafka clients, the live stream and its transactional sinks."""

@@ -1,0 +1,174 @@
+"""Places the pool and the shards on Ray, and restarts a shard that dies."""
+
+import logging
+import signal
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import ray
+from ray.exceptions import GetTimeoutError, RayActorError, RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from personrec.errors import SetupError
+from personrec.library.extraction import Request, Result
+from personrec.models.bundle import Bundle
+from personrec.recognition.recogniser import Retrained, Snapshot, retrain
+from personrec_services.extraction.actor import ExtractorActor
+from personrec_services.extraction.pool import Pool, PoolPlan
+from personrec_services.extraction.resources import plan_resources
+from personrec_services.health import Health
+from personrec_services.logs import start_logging
+from personrec_services.metrics import merged
+from personrec_services.settings import PipelineSettings
+from personrec_services.shard.assignment import WorkerLostError
+from personrec_services.shard.messages import Stream
+from personrec_services.shard.processor import RunMode
+from personrec_services.shard.shard import Shard
+
+log = logging.getLogger(__name__)
+
+_WATCH_EVERY_S = 0.25
+_HEALTH_TIMEOUT_S = 5.0
+_BOUNDED_RESTARTS = 5
+# In instances. Ray ends an idle worker within seconds, and starting one costs more than retraining these.
+_MAX_RETRAINED_HERE = 1_000
+_RETRAIN = ray.remote(num_cpus=0, max_retries=2)(retrain)
+
+
+def _result(call: Any) -> Any:
+    try:
+        return ray.get(call)
+    except RayTaskError:
+        raise
+    except RayError as error:
+        raise WorkerLostError(str(error).partition("\n")[0]) from None
+
+
+class ShardActor:
+    def __init__(self, settings: PipelineSettings, mode: RunMode, pool: Any) -> None:
+        def read(requests: Sequence[Request]) -> Sequence[Result]:
+            results: Sequence[Result] = _result(pool.read.remote(list(requests)))
+            return results
+
+        def retrain_somewhere(snapshot: Snapshot) -> Retrained:
+            if sum(len(subject.instances) for subject in snapshot.subjects.values()) <= _MAX_RETRAINED_HERE:
+                return retrain(snapshot)
+            retrained: Retrained = _result(_RETRAIN.remote(snapshot))
+            return retrained
+
+        start_logging(settings.log_level)
+        self._shard = Shard(settings, mode, read, retrain_somewhere)
+
+    def run(self, open_stream: Callable[[], Stream]) -> None:
+        self._shard.run(open_stream)
+
+    def stop(self) -> None:
+        self._shard.stop()
+
+    def health(self) -> Health:
+        return self._shard.health()
+
+
+def _live_nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+
+
+class Pipeline:
+    """Needs a Ray session. Shards, pool and retraining reserve no cores: the extractors get them all."""
+
+    def __init__(self, settings: PipelineSettings, bundle: Bundle, *, live: bool, publisher: bool) -> None:
+        self._settings = settings
+        self._mode = RunMode(live, publisher, bundle.cue_versions)
+        # Beside this process, they outlive any worker node and see the same files.
+        self._here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        options = {"num_cpus": 0, "max_restarts": -1, "scheduling_strategy": self._here}
+        resources = plan_resources(settings, [node["Resources"] for node in _live_nodes()])
+        plan = PoolPlan(ExtractorActor, bundle, *resources)
+        self._pool = ray.remote(Pool).options(**options).remote(settings, plan)
+        self._shards = [self._new_shard(index) for index in range(settings.shards)]
+        self._healths: dict[str, Health] = {}
+        self._watched_s = time.monotonic()
+        self.stopping = False
+        self.shards = settings.shards
+
+    def health(self) -> Health:
+        healths = dict(self._healths)
+        live = (
+            all(each.live for each in healths.values())
+            and time.monotonic() - self._watched_s < 12 * _HEALTH_TIMEOUT_S
+        )
+        ready = len(healths) > len(self._shards) and all(each.ready for each in healths.values())
+        return Health(
+            live, ready and not self.stopping, merged({name: each.metrics for name, each in healths.items()})
+        )
+
+    def run(
+        self, streams: Sequence[Callable[[], Stream]], watch: Callable[[Health], None] = lambda _: None
+    ) -> None:
+        """One stream for each shard. Returns when all have ended, or have drained after SIGTERM or Ctrl-C."""
+        handlers = {number: signal.signal(number, self._stop) for number in (signal.SIGTERM, signal.SIGINT)}
+        try:
+            self._supervise(streams, watch)
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+
+    def _stop(self, number: int, _: object) -> None:
+        self.stopping = True
+        signal.signal(number, signal.SIG_DFL)  # A second one ends the process at once.
+
+    def _supervise(self, streams: Sequence[Callable[[], Stream]], watch: Callable[[Health], None]) -> None:
+        runs = {shard.run.remote(streams[index]): index for index, shard in enumerate(self._shards)}
+        restarts = 0
+        while runs:
+            if self.stopping:
+                for shard in self._shards:
+                    shard.stop.remote()
+            for run in ray.wait(list(runs), timeout=_WATCH_EVERY_S)[0]:
+                index = runs.pop(run)
+                try:
+                    ray.get(run)
+                except RayError as error:
+                    _raise_setup_error(error)
+                    log.error("A shard died", extra={"shard": index, "cause": str(error)})
+                    restarts += 1
+                    if not self._mode.live and restarts > _BOUNDED_RESTARTS:
+                        raise SetupError("A shard keeps dying; the log above says why.") from None
+                    if not self.stopping:
+                        ray.kill(self._shards[index])
+                        self._shards[index] = self._new_shard(index)
+                        runs[self._shards[index].run.remote(streams[index])] = index
+            self._gather_health()
+            watch(self.health())
+
+    def _new_shard(self, index: int) -> Any:
+        # A shard on a GPU node would keep the autoscaler from removing it.
+        hosts = [node["NodeID"] for node in _live_nodes() if not node["Resources"].get("GPU")]
+        placement = self._here
+        if self._mode.live and hosts:
+            placement = NodeAffinitySchedulingStrategy(sorted(hosts)[index % len(hosts)], soft=True)
+        actor = ray.remote(ShardActor).options(num_cpus=0, max_concurrency=4, scheduling_strategy=placement)
+        return actor.remote(self._settings, self._mode, self._pool)
+
+    def _gather_health(self) -> None:
+        actors = {"pool": self._pool, **{f"shard-{index}": shard for index, shard in enumerate(self._shards)}}
+        calls = {name: actor.health.remote() for name, actor in actors.items()}
+        ray.wait(list(calls.values()), num_returns=len(calls), timeout=_HEALTH_TIMEOUT_S)
+        for name, call in calls.items():
+            last = self._healths.get(name, Health())
+            health = Health(last.live, False, last.metrics)
+            with suppress(GetTimeoutError, RayActorError, ray.exceptions.ActorUnavailableError):
+                try:
+                    health = ray.get(call, timeout=0)
+                except RayTaskError as error:
+                    _raise_setup_error(error)
+                    raise
+            self._healths[name] = health
+        self._watched_s = time.monotonic()
+
+
+def _raise_setup_error(error: RayError) -> None:
+    if isinstance(error, RayTaskError) and isinstance(error.cause, SetupError):
+        raise error.cause from None

@@ -1,0 +1,1 @@
+"""Runs over finite sources: files, listings, topic ranges and the store itself."""

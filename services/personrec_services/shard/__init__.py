@@ -1,0 +1,1 @@
+"""One shard: from a stream of events to commits, records and offsets."""
