@@ -10,7 +10,6 @@ from personrec.store.store import Binding, Store, StoreConfig
 from personrec_services.replay.listings import read_events
 from personrec_services.replay.stream import BoundedStream, Share
 from personrec_services.settings import PipelineSettings
-from personrec_services.shard.backlog import Backlog
 from personrec_services.shard.debouncer import Debouncer
 from personrec_services.shard.messages import StreamError
 from personrec_services.shard.processor import RunMode
@@ -124,21 +123,14 @@ def test_a_damaged_user_gets_dead_letters_while_others_go_on(tmp_path):
     assert [record.user_id for record in sink.of_kind(PhotoPeople)] == ["other"]
 
 
-def test_an_import_delays_nobody_and_no_offset_passes_unfinished_work():
-    backlog = Backlog()
-    backlog.add(
-        read_events(
-            [*(upload(f"p{n}", "", user_id="bulk") for n in range(5000)), upload("p", "", user_id="one")]
-        )
-    )
+def test_an_erasure_behind_the_users_own_import_spares_its_extraction(tmp_path):
+    camera = Camera()
+    uploads = [upload(f"holiday{number}", "anna", 1) for number in range(400)]
 
-    first, second = backlog.take(), backlog.take()
-    backlog.finish(second, 1)
+    sink = run(tmp_path, [*uploads, event("user.erased", 2)], Sink(), camera)
 
-    assert (first.user_id, second.user_id) == ("bulk", "one")
-    assert backlog.offsets() == {0: 1}
-    backlog.finish(first, 1)
-    assert backlog.offsets() == {0: 1 + len(first.messages)}
+    assert ([type(output) for output in sink.sent], camera.requests) == ([Receipt], [])
+    assert USER.encode() not in everything_in(tmp_path)
 
 
 def test_settling_waits_for_a_quiet_spell_but_not_for_ever():

@@ -1,18 +1,21 @@
-"""Messages read ahead, in a queue for each user. Users take turns, so an import delays nobody else."""
+"""Messages read ahead, in a queue for each user. Users are served round robin, so imports delay nobody."""
 
 import threading
-from collections import OrderedDict, defaultdict, deque
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 
 from personrec.contract.events import PhotoUploaded, erases
 from personrec_services.shard.messages import Message, StoreJob, StreamError, Unusable
+from personrec_services.shard.user_queue import Footprint, UserQueue
 
 MAX_MESSAGES = 20_000
+"""Held as objects; the compressed part of a long queue counts only towards MAX_BYTES."""
 MAX_BYTES = 64 * 2**20
 _BATCH_MESSAGES = 256
-# The photos in a turn follow the extractors' pace, so that a turn takes a few seconds on any hardware.
+# The photos in a batch follow the extractors' pace, so that it takes a few seconds on any hardware.
 _BATCH_S = (2.0, 6.0)
 _MIN_BATCH_PHOTOS = 4
 
@@ -27,42 +30,46 @@ class Batch:
 
 
 class Backlog:
-    """Thread-safe. A user is never in two turns or holds at once."""
+    """Thread-safe. A user has at most one batch in progress, and none while held."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._queues: dict[str, deque[Message]] = {}
+        self._queues: dict[str, UserQueue] = {}
+        self._in_progress: dict[str, Batch] = {}
         self._ready: OrderedDict[str, None] = OrderedDict()
         self._busy: set[str] = set()
         self._wanted: set[str] = set()
-        self._unfinished: dict[int, OrderedDict[int, None]] = defaultdict(OrderedDict)
         self._next_offsets: dict[int, int] = {}
-        self._count = self._bytes = 0
+        self._footprint = Footprint()
         self._batch_photos = _MIN_BATCH_PHOTOS
         self._closed = False
 
     @property
     def has_room(self) -> bool:
-        return self._count < MAX_MESSAGES and self._bytes < MAX_BYTES
+        return self._footprint.messages < MAX_MESSAGES and self._footprint.size_bytes < MAX_BYTES
 
     @property
     def is_empty(self) -> bool:
-        return not self._count
+        with self._changed:
+            return not (self._queues or self._in_progress)
+
+    def has_waiting(self, user_id: str) -> bool:
+        """Whether the user has queued messages, apart from a batch in progress."""
+        return user_id in self._queues
 
     def add(self, messages: Iterable[Message]) -> None:
         with self._changed:
             for message in messages:
-                self._queues.setdefault(message.user_id, deque()).append(message)
-                self._unfinished[message.partition][message.position.offset] = None
+                if (user_id := message.user_id) not in self._queues:
+                    self._queues[user_id] = UserQueue(self._footprint)
+                self._queues[user_id].add(message)
                 self._next_offsets[message.partition] = message.position.offset + 1
-                self._count += 1
-                self._bytes += message.size_bytes
-                self._offer(message.user_id)
+                self._offer(user_id)
             if self._ready:
                 self._changed.notify_all()
 
     def take(self) -> Batch | None:
-        """Waits for a turn; None once closed."""
+        """Waits for the next user's batch. Returns None once closed."""
         with self._changed:
             self._changed.wait_for(lambda: self._ready or self._closed)
             if self._closed:
@@ -70,22 +77,21 @@ class Backlog:
             user_id, _ = self._ready.popitem(last=False)
             self._busy.add(user_id)
             queue = self._queues[user_id]
-            messages = [queue.popleft()]
+            messages = [queue.pop()]
             photos = _photos(messages)
-            while queue and len(messages) < _BATCH_MESSAGES and _may_follow(messages[-1], queue[0]):
-                if (photos := photos + _photos([queue[0]])) > self._batch_photos:
+            while queue and len(messages) < _BATCH_MESSAGES and _may_follow(messages[-1], queue.peek()):
+                if (photos := photos + _photos([queue.peek()])) > self._batch_photos:
                     break
-                messages.append(queue.popleft())
+                messages.append(queue.pop())
             if not queue:
                 del self._queues[user_id]
-            return Batch(user_id, messages[0].partition, messages)
+            batch = self._in_progress[user_id] = Batch(user_id, messages[0].partition, messages)
+            return batch
 
     def finish(self, batch: Batch, seconds: float) -> None:
         with self._changed:
-            for message in batch.messages:
-                self._unfinished[batch.partition].pop(message.position.offset, None)
-                self._count -= 1
-                self._bytes -= message.size_bytes
+            del self._in_progress[batch.user_id]
+            self._footprint.remove(batch.messages)
             if seconds > _BATCH_S[1]:
                 self._batch_photos = max(self._batch_photos // 2, _MIN_BATCH_PHOTOS)
             elif seconds < _BATCH_S[0] and _photos(batch.messages) >= self._batch_photos:
@@ -94,7 +100,7 @@ class Backlog:
 
     @contextmanager
     def holding(self, user_id: str) -> Iterator[None]:
-        """Keep a user out of turns for a moment, ahead of their own queue."""
+        """Waits for the user's batch in progress, and starts no other until the block ends."""
         with self._changed:
             self._wanted.add(user_id)
             self._ready.pop(user_id, None)
@@ -112,10 +118,15 @@ class Backlog:
     def offsets(self) -> dict[int, int]:
         """For each partition, the lowest offset that is not finished."""
         with self._changed:
-            return {
-                number: next(iter(self._unfinished[number]), end)
-                for number, end in self._next_offsets.items()
-            }
+            lowest = dict(self._next_offsets)
+            taken = (
+                (message.partition, message.position.offset)
+                for batch in self._in_progress.values()
+                for message in batch.messages
+            )
+            for partition, offset in chain(taken, *(queue.offsets() for queue in self._queues.values())):
+                lowest[partition] = min(lowest[partition], offset)
+            return lowest
 
     def close(self) -> None:
         with self._changed:
@@ -138,7 +149,7 @@ def _photos(messages: Iterable[Message]) -> int:
 
 
 def _may_follow(last: Message, following: Message) -> bool:
-    """An erasure ends its turn, so that its receipt speaks of an empty library."""
+    """An erasure ends its batch, so that its receipt counts no later upload as kept."""
     if isinstance(last.content, StoreJob) or isinstance(following.content, StoreJob):
         return False
     return last.partition == following.partition and (
