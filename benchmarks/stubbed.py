@@ -8,6 +8,7 @@ from personrec.library.extraction import Extraction
 from personrec.models.bundle import Bundle
 from personrec.vision.appearance_cues import dimensions
 from personrec.vision.instances import QUALITIES, Instances
+from personrec_services.extraction import actor
 
 WIDTHS = {"face": 128, **dimensions()}
 BOXES = np.array([[[0.2, 0.1, 0.6, 0.9], [0.3, 0.1, 0.5, 0.3], [0.33, 0.15, 0.47, 0.3]]], dtype=np.float32)
@@ -34,17 +35,16 @@ def made_up(requests):
     return results
 
 
-class ExtractorActor:
-    def load(self, *_):
+class ExtractorActor(actor.ExtractorActor):
+    def _load(self, *_):
         return 64, 1
 
-    def read(self, requests):
+    def _read(self, requests):
         return made_up(requests), {}
 
 
 if __name__ == "__main__":
     from personrec_services import cli
-    from personrec_services.extraction import actor
 
     actor.ExtractorActor = ExtractorActor
     cli.main()

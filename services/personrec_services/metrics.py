@@ -24,7 +24,9 @@ class _Metrics:
         return Histogram(f"personrec_{name}", text, labels, registry=self.registry, buckets=tuple(buckets))
 
     def stage_seconds(self) -> Histogram:
-        return self.histogram("stage_seconds", "Time of one batch or turn in each stage.", "stage")
+        return self.histogram(
+            "stage_seconds", "Time of one batch of photos or events in each stage.", "stage"
+        )
 
 
 class ShardMetrics(_Metrics):

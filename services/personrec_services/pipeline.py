@@ -1,7 +1,9 @@
 """Places the pool and the shards on Ray, and restarts a shard that dies."""
 
+import asyncio
 import logging
 import signal
+import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,10 +14,11 @@ from ray.exceptions import GetTimeoutError, RayActorError, RayError, RayTaskErro
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from personrec.errors import SetupError
-from personrec.library.extraction import Request, Result
+from personrec.library.extraction import Read
 from personrec.models.bundle import Bundle
 from personrec.recognition.recogniser import Retrained, Snapshot, retrain
 from personrec_services.extraction.actor import ExtractorActor
+from personrec_services.extraction.client import ExtractionClient
 from personrec_services.extraction.pool import Pool, PoolPlan
 from personrec_services.extraction.resources import plan_resources
 from personrec_services.health import Health
@@ -32,34 +35,35 @@ log = logging.getLogger(__name__)
 _WATCH_EVERY_S = 0.25
 _HEALTH_TIMEOUT_S = 5.0
 _BOUNDED_RESTARTS = 5
+_POOL_CALLS = 100_000  # Each suspect photo is a call that waits, and heartbeats must still get through.
 # In instances. Ray ends an idle worker within seconds, and starting one costs more than retraining these.
 _MAX_RETRAINED_HERE = 1_000
 _RETRAIN = ray.remote(num_cpus=0, max_retries=2)(retrain)
 
 
-def _result(call: Any) -> Any:
+def _retrain_here_or_in_task(snapshot: Snapshot) -> Retrained:
+    if sum(len(subject.instances) for subject in snapshot.subjects.values()) <= _MAX_RETRAINED_HERE:
+        return retrain(snapshot)
     try:
-        return ray.get(call)
+        retrained: Retrained = ray.get(_RETRAIN.remote(snapshot))
     except RayTaskError:
         raise
     except RayError as error:
         raise WorkerLostError(str(error).partition("\n")[0]) from None
+    return retrained
+
+
+def _start_extraction_client(pool: Any) -> Read:
+    """Runs a client on a thread of its own. Returns a blocking `read` that any thread may call."""
+    client, loop = ExtractionClient(pool), asyncio.new_event_loop()
+    threading.Thread(target=loop.run_until_complete, args=[client.send_heartbeats()], daemon=True).start()
+    return lambda requests: asyncio.run_coroutine_threadsafe(client.read(requests), loop).result()
 
 
 class ShardActor:
     def __init__(self, settings: PipelineSettings, mode: RunMode, pool: Any) -> None:
-        def read(requests: Sequence[Request]) -> Sequence[Result]:
-            results: Sequence[Result] = _result(pool.read.remote(list(requests)))
-            return results
-
-        def retrain_somewhere(snapshot: Snapshot) -> Retrained:
-            if sum(len(subject.instances) for subject in snapshot.subjects.values()) <= _MAX_RETRAINED_HERE:
-                return retrain(snapshot)
-            retrained: Retrained = _result(_RETRAIN.remote(snapshot))
-            return retrained
-
         start_logging(settings.log_level)
-        self._shard = Shard(settings, mode, read, retrain_somewhere)
+        self._shard = Shard(settings, mode, _start_extraction_client(pool), _retrain_here_or_in_task)
 
     def run(self, open_stream: Callable[[], Stream]) -> None:
         self._shard.run(open_stream)
@@ -86,7 +90,7 @@ class Pipeline:
         options = {"num_cpus": 0, "max_restarts": -1, "scheduling_strategy": self._here}
         resources = plan_resources(settings, [node["Resources"] for node in _live_nodes()])
         plan = PoolPlan(ExtractorActor, bundle, *resources)
-        self._pool = ray.remote(Pool).options(**options).remote(settings, plan)
+        self._pool = ray.remote(Pool).options(**options, max_concurrency=_POOL_CALLS).remote(settings, plan)
         self._shards = [self._new_shard(index) for index in range(settings.shards)]
         self._healths: dict[str, Health] = {}
         self._watched_s = time.monotonic()

@@ -53,6 +53,23 @@ def test_a_kill_loses_nothing(storm):
     recovers(storm)
 
 
+def test_photos_are_read_while_the_pool_is_paused(storm):
+    def upload(photo_id):
+        uri = f"{storm.photos.url}/Grace/0"
+        storm.send(storm.event("photo.uploaded", "ann", photo_id=photo_id, uri=uri))
+        storm.service.eventually(storm.topics.is_consumed, 60)
+
+    storm.service.wait_until_ready()
+    upload("before-the-pause")
+    [pool] = storm.service.processes("ray::Pool")
+    pool.suspend()
+    try:
+        upload("during-the-pause")
+    finally:
+        pool.resume()
+    assert storm.topics.photos()["ann", "during-the-pause"]["people"]
+
+
 def test_a_broker_restart_loses_nothing(storm):
     storm.send_some()
     storm.broker.kill()

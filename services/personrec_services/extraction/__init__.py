@@ -1,1 +1,1 @@
-"""The extractor actors, and the pool that starts and stops them."""
+"""The extractor actors, the pool that starts and stops them, and the shards' client."""

@@ -1,20 +1,29 @@
-"""The extractor pool: batches across users, isolates photos that kill a worker, and follows the backlog."""
+"""The pool actor: starts, stops and replaces extractors, and runs the photos of crashed batches alone."""
 
 import asyncio
 import logging
 import time
-from collections import deque
-from collections.abc import Sequence
+import uuid
+from collections.abc import Coroutine
 from dataclasses import dataclass, field
 from typing import Any
 
 import ray
+from cachetools import TTLCache
 from ray.exceptions import RayError, RayTaskError
 
-from personrec.errors import Failure, SetupError
-from personrec.library.extraction import WORKER_CRASH, Extraction, Request, Result
+from personrec.errors import SetupError
+from personrec.library.extraction import Request, Result
 from personrec.models.bundle import Bundle
-from personrec.store.history import user_key
+from personrec_services.extraction.heartbeat import (
+    BATCH_TIMEOUT_S,
+    HEARTBEAT_S,
+    ExtractorHandle,
+    Reply,
+    Report,
+    cause_of,
+)
+from personrec_services.extraction.suspects import Suspect, Suspects
 from personrec_services.health import Health
 from personrec_services.logs import start_logging
 from personrec_services.metrics import PoolMetrics
@@ -22,18 +31,10 @@ from personrec_services.settings import PipelineSettings
 
 log = logging.getLogger(__name__)
 
-_CRASHES_BEFORE_SETTING_ASIDE = 4  # The first may be a neighbour's; the others happen alone.
 _FAILED_LOADS_BEFORE_GIVING_UP = 5
-# When the photos of so many users, or so many photos, have crashed alone and none was read since, the fault
-# is ours. While there are others to try, more may fail first: one album can hold several bad files.
-_UNEXPLAINED_USERS = 3
-_UNEXPLAINED_PHOTOS = 4
-_MOST_UNEXPLAINED_PHOTOS = 8
-_BATCH_TIMEOUT_S = 600.0
-_TICK_S = 0.5
+_RESIZE_EVERY_S = 0.5
 _GROW_AFTER_S = 3.0
-_SPARE_BATCHES = 2  # Being fetched and decoded while the models work on others.
-_POISON = Failure(WORKER_CRASH, "The photo crashed its extractor repeatedly; the log says how.", True)
+_FORGET_SHARD_AFTER_S = 10.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,23 +46,12 @@ class PoolPlan:
     most: int
 
 
-@dataclass(eq=False, slots=True)
-class _Job:
-    request: Request
-    result: asyncio.Future[Result]
-    crashes: int = 0
-    crashed_alone: bool = False
-
-
-@dataclass(eq=False, slots=True)
+@dataclass(slots=True)
 class _Worker:
     actor: Any
-    batch_size: int = 0
-    slots: int = 0
-    """Zero until the models are loaded."""
-    batches: int = 0
-    isolating: bool = False
-    active_s: float = field(default_factory=time.monotonic)
+    handle: ExtractorHandle | None = None
+    """None until the models are loaded."""
+    used_s: float = field(default_factory=time.monotonic)
 
 
 class Pool:
@@ -72,134 +62,122 @@ class Pool:
         self._settings = settings
         self._plan = plan
         self._metrics = PoolMetrics()
-        self._callers: deque[deque[_Job]] = deque()
-        self._suspects: deque[_Job] = deque()
-        self._unexplained: list[tuple[str, str]] = []
-        """The user's key and the id of each photo that has crashed alone since one was last read."""
-        self._workers: list[_Worker] = []
+        self._workers: dict[str, _Worker] = {}
+        self._reports: TTLCache[str, Report] = TTLCache(float("inf"), _FORGET_SHARD_AFTER_S)
+        self._suspects = Suspects()
+        self._isolating: str | None = None
+        """The extractor that is kept from the shards, to run suspects."""
+        self._probe_from: str | None = None
+        """The shard that is to send a probe."""
         self._tasks: set[asyncio.Task[None]] = set()
         self._failed_loads = 0
         self._fatal: SetupError | None = None
-        self._kept_up_s = time.monotonic()
         self._spawn(self._resize_forever())
 
-    async def read(self, requests: Sequence[Request]) -> list[Result]:
-        loop = asyncio.get_running_loop()
-        jobs = [_Job(each, loop.create_future(), crashed_alone=each.crashed_before) for each in requests]
-        if jobs:
-            self._callers.appendleft(deque(jobs))
-        self._dispatch()
-        return await asyncio.gather(*(job.result for job in jobs))
+    async def heartbeat(self, shard_id: str, report: Report) -> Reply:
+        """Returns the extractors that the shard may call."""
+        self._reports[shard_id] = report
+        self._record(report)
+        if report.queued_photos and not (self._workers or self._fatal):
+            self._add_worker()
+        if wants_probe := shard_id == self._probe_from:
+            self._probe_from = None
+        available = {} if self._fatal else self._ready()
+        if self._isolating and available:
+            # While a lost one is replaced, another is kept free for the next suspect.
+            del available[self._isolating if self._isolating in available else next(iter(available))]
+        return Reply(
+            available=set(available),
+            new={key: handle for key, handle in available.items() if key not in report.known},
+            busy_shards=sum(bool(each.queued_photos or each.used) for each in self._reports.values()),
+            wants_probe=wants_probe,
+        )
+
+    async def read_alone(self, request: Request, is_probe: bool) -> Result:
+        """Reads a photo on a drained extractor. One that keeps crashing there gets a Failure."""
+        result = self._suspects.add(request, is_probe)
+        self._start_isolating()
+        return await result
 
     async def health(self) -> Health:
         if self._fatal:
             raise self._fatal
-        loaded = sum(worker.slots > 0 for worker in self._workers)
-        self._metrics.extractors.labels("ready").set(loaded)
-        self._metrics.extractors.labels("starting").set(len(self._workers) - loaded)
-        self._metrics.queued.set(len(self._suspects) + sum(map(len, self._callers)))
-        return Health(True, loaded > 0 or not self._settings.min_extractors, self._metrics.collect())
+        ready = len(self._ready())
+        self._metrics.extractors.labels("ready").set(ready)
+        self._metrics.extractors.labels("starting").set(len(self._workers) - ready)
+        self._metrics.queued.set(len(self._suspects.queue) + self._queued_in_shards())
+        return Health(True, ready > 0 or not self._settings.min_extractors, self._metrics.collect())
 
-    def _spawn(self, work: Any) -> None:
-        task = asyncio.get_event_loop().create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+    def _ready(self) -> dict[str, ExtractorHandle]:
+        return {key: worker.handle for key, worker in self._workers.items() if worker.handle}
 
-    def _dispatch(self) -> None:
-        if self._fatal:
-            return
-        if not self._workers and (self._callers or self._suspects):
-            self._add_worker()
-        loaded = [worker for worker in self._workers if worker.slots and not worker.isolating]
-        if self._suspects and loaded:
-            # One worker takes nothing new until it is empty, and then each suspect alone.
-            cell = loaded.pop()
-            if not cell.batches:
-                cell.isolating = True
-                self._begin(cell, [self._suspects.popleft()])
-        while self._callers and (free := [worker for worker in loaded if worker.batches < worker.slots]):
-            worker = min(free, key=lambda worker: worker.batches)
-            self._begin(worker, self._next_batch(worker.batch_size))
+    def _queued_in_shards(self) -> int:
+        return sum(report.queued_photos for report in self._reports.values())
 
-    def _next_batch(self, size: int) -> list[_Job]:
-        """A photo from each caller in turn."""
-        batch: list[_Job] = []
-        while self._callers and len(batch) < size:
-            jobs = self._callers.popleft()
-            batch.append(jobs.popleft())
-            if jobs:
-                self._callers.append(jobs)
-        return batch
-
-    def _begin(self, worker: _Worker, batch: list[_Job]) -> None:
-        worker.batches += 1
-        self._spawn(self._work(worker, batch))
-
-    async def _work(self, worker: _Worker, batch: list[_Job]) -> None:
-        try:
-            call = worker.actor.read.remote([job.request for job in batch])
-            results, seconds = await asyncio.wait_for(call, _BATCH_TIMEOUT_S)
-        except (RayError, TimeoutError) as error:
-            if worker in self._workers:
-                self._metrics.crashes.inc()
-                log.error("An extractor was lost", extra={"cause": str(error) or "no answer in time"})
-                self._remove(worker)
-            self._suspect(batch, worker.isolating)
-        else:
-            if any(isinstance(result, Extraction) for result in results):
-                self._unexplained.clear()
-            self._metrics.batches.observe(len(batch))
+    def _record(self, report: Report) -> None:
+        for key in report.used & self._workers.keys():
+            self._workers[key].used_s = time.monotonic()
+        for key, cause in report.lost.items():
+            self._lose(key, cause)
+        for photos, seconds in report.batches:
+            self._metrics.batches.observe(photos)
             for stage, spent_s in seconds.items():
                 self._metrics.stages.labels(stage).observe(spent_s)
-            for job, result in zip(batch, results, strict=True):
-                job.result.set_result(result)
-        worker.batches -= 1
-        worker.isolating, worker.active_s = False, time.monotonic()
-        self._dispatch()
+        if report.extracted:
+            self._suspects.unexplained.clear()
+            self._probe_from = None
 
-    def _suspect(self, batch: list[_Job], alone: bool) -> None:
-        """Try these photos again, or set them aside, or stop because it is not the photos that fail."""
-        for job in batch:
-            job.crashes += 1
-            if alone and not job.crashed_alone:
-                job.crashed_alone = True
-                self._unexplained.append((user_key(job.request.user_id), job.request.photo_id[:100]))
-        if self._is_our_fault():
-            photos = ", ".join(f"{photo_id!r} of {key}" for key, photo_id in self._unexplained)
-            self._fatal = SetupError(
-                f"The extractors crash on one photo after another ({photos}), so nothing is committed past "
-                "these. The log above has the cause; mend it, or take those files away, and start again."
-            )
-            return
-        for job in batch:
-            if job.crashes < _CRASHES_BEFORE_SETTING_ASIDE:
-                self._suspects.append(job)
-            else:
-                job.result.set_result(_POISON)
-        if self._unexplained and self._callers:
-            # Somebody else's photo goes next, to show whether extractors work.
-            self._suspects.extendleft(self._next_batch(1))
+    def _start_isolating(self) -> None:
+        if self._suspects.queue and not (self._isolating or self._fatal) and (ready := self._ready()):
+            self._isolating = next(iter(ready))
+            self._spawn(self._isolate(self._isolating, ready[self._isolating].actor))
 
-    def _is_our_fault(self) -> bool:
-        photos, users = len(self._unexplained), len(dict(self._unexplained))
-        if self._callers or not all(job.crashed_alone for job in self._suspects):
-            return photos >= _MOST_UNEXPLAINED_PHOTOS
-        return photos >= _UNEXPLAINED_PHOTOS or users >= _UNEXPLAINED_USERS
+    async def _isolate(self, key: str, actor: Any) -> None:
+        """Drains the extractor and runs suspects on it, until none is left or it crashes.
+
+        A crash during the drain is some batch's, and counts against no suspect.
+        """
+        suspect = None
+        try:
+            await asyncio.wait_for(actor.drain.remote(), BATCH_TIMEOUT_S)
+            while self._suspects.queue:
+                suspect = self._suspects.queue.popleft()
+                timed = await asyncio.wait_for(actor.read_alone.remote(suspect.request), BATCH_TIMEOUT_S)
+                report = Report(used={key})
+                report.add_batch(timed)
+                self._record(report)
+                suspect.result.set_result(timed[0][0])
+                suspect = None
+            await asyncio.wait_for(actor.resume.remote(), BATCH_TIMEOUT_S)
+        except (RayError, TimeoutError) as error:
+            self._lose(key, cause_of(error))
+            if suspect:
+                await self._judge(suspect)
+        self._isolating = None
+        self._start_isolating()
+
+    async def _judge(self, suspect: Suspect) -> None:
+        self._suspects.count_crash(suspect)
+        waiting = sorted(shard_id for shard_id, report in self._reports.items() if report.queued_photos)
+        if waiting and (photos := len(self._suspects.unexplained)):
+            self._probe_from = waiting[photos % len(waiting)]  # One shard may hold nothing but bad files.
+        await asyncio.sleep(2 * HEARTBEAT_S)  # For the shards to report, and to send the probe.
+        try:
+            self._suspects.judge(suspect, others_wait=self._queued_in_shards() > 0)
+        except SetupError as error:
+            self._fatal = error
 
     def _add_worker(self) -> None:
-        plan = self._plan
+        plan, key = self._plan, uuid.uuid4().hex
         options = {"num_cpus": plan.cpus, "num_gpus": plan.gpus, "max_concurrency": 64}
-        worker = _Worker(ray.remote(plan.actor).options(**options).remote())
-        self._workers.append(worker)
-        self._spawn(self._load(worker))
+        worker = self._workers[key] = _Worker(ray.remote(plan.actor).options(**options).remote())
+        self._spawn(self._load(key, worker))
 
-    async def _load(self, worker: _Worker) -> None:
+    async def _load(self, key: str, worker: _Worker) -> None:
         try:
-            worker.batch_size, at_once = await worker.actor.load.remote(
-                self._settings, self._plan.bundle, self._plan.cpus
-            )
+            capacity = await worker.actor.load.remote(self._settings, self._plan.bundle, self._plan.cpus)
         except RayError as error:
-            if worker not in self._workers:
+            if key not in self._workers:
                 return
             log.error("An extractor did not start", extra={"cause": str(error)})
             self._failed_loads += 1
@@ -207,31 +185,47 @@ class Pool:
                 self._fatal = error.cause
             elif self._failed_loads >= _FAILED_LOADS_BEFORE_GIVING_UP:
                 self._fatal = SetupError("The extractors keep failing to start; the log above says why.")
-            self._remove(worker)
+            self._remove(key)
         else:
             log.info("An extractor is ready")
-            worker.slots, worker.active_s, self._failed_loads = at_once + _SPARE_BATCHES, time.monotonic(), 0
-        self._dispatch()
+            worker.handle, worker.used_s = ExtractorHandle(worker.actor, *capacity), time.monotonic()
+            self._failed_loads = 0
+            self._start_isolating()
 
-    def _remove(self, worker: _Worker) -> None:
-        self._workers.remove(worker)
-        ray.kill(worker.actor)
+    def _lose(self, key: str, cause: str) -> None:
+        if key in self._workers:
+            self._metrics.crashes.inc()
+            log.error("An extractor was lost", extra={"cause": cause})
+            self._remove(key)
+            if not self._workers:
+                self._add_worker()
+
+    def _remove(self, key: str) -> None:
+        ray.kill(self._workers.pop(key).actor)
 
     async def _resize_forever(self) -> None:
         """A worker that cannot be placed stays pending, which is what makes Ray's autoscaler add a node."""
-        while True:
+        kept_up_s = time.monotonic()
+        while not self._fatal:
             now_s, least = time.monotonic(), min(self._settings.min_extractors, self._plan.most)
-            if not (self._callers or self._suspects):
-                self._kept_up_s = now_s
+            if self._queued_in_shards() or self._suspects.queue or self._isolating:
+                least = max(least, 1)
+            else:
+                kept_up_s, idle_s = now_s, self._settings.extractor_idle_s
+                in_use = {key for report in self._reports.values() for key in report.used}
                 idle = [
-                    worker
-                    for worker in self._workers
-                    if not worker.batches and now_s - worker.active_s > self._settings.extractor_idle_s
+                    key
+                    for key, worker in self._workers.items()
+                    if key not in in_use and now_s - worker.used_s > idle_s
                 ]
                 if idle and len(self._workers) > least:
                     self._remove(idle[-1])
-            loaded = sum(worker.slots > 0 for worker in self._workers)
-            wanted = 2 * loaded if now_s - self._kept_up_s > _GROW_AFTER_S else 0
+            wanted = 2 * len(self._ready()) if now_s - kept_up_s > _GROW_AFTER_S else 0
             for _ in range(min(max(wanted, least), self._plan.most) - len(self._workers)):
                 self._add_worker()
-            await asyncio.sleep(_TICK_S)
+            await asyncio.sleep(_RESIZE_EVERY_S)
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.get_event_loop().create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
