@@ -87,15 +87,21 @@ class Pipeline:
         self._mode = RunMode(live, publisher, bundle.cue_versions)
         # Beside this process, they outlive any worker node and see the same files.
         self._here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        options = {"num_cpus": 0, "max_restarts": -1, "scheduling_strategy": self._here}
         resources = plan_resources(settings, [node["Resources"] for node in _live_nodes()])
         plan = PoolPlan(ExtractorActor, bundle, *resources)
-        self._pool = ray.remote(Pool).options(**options, max_concurrency=_POOL_CALLS).remote(settings, plan)
+        self._pool = self.start_local_actor(
+            Pool, settings, plan, max_restarts=-1, max_concurrency=_POOL_CALLS
+        )
         self._shards = [self._new_shard(index) for index in range(settings.shards)]
         self._healths: dict[str, Health] = {}
         self._watched_s = time.monotonic()
         self.stopping = False
         self.shards = settings.shards
+
+    def start_local_actor(self, actor: type, *arguments: object, **options: Any) -> Any:
+        """Returns the handle of a new actor on this process's node. It ends with its last handle."""
+        placed: Any = ray.remote(actor).options(num_cpus=0, scheduling_strategy=self._here, **options)
+        return placed.remote(*arguments)
 
     def health(self) -> Health:
         healths = dict(self._healths)

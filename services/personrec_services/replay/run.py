@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -56,7 +56,7 @@ def run_bounded(
     users: Sequence[str] = (),
     rate_per_s: float | None = None,
 ) -> Summary:
-    """The summary covers the pipeline's whole life."""
+    """Runs the source through the pipeline. The summary also counts the pipeline's earlier runs."""
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     before, report_s = Summary.of(pipeline.health()).events, time.monotonic() + _PLAIN_REPORT_EVERY_S
@@ -78,7 +78,19 @@ def run_bounded(
 
         threading.Thread(target=count, daemon=True).start()
         shares = [Share(index, pipeline.shards, users, rate_per_s) for index in range(pipeline.shards)]
-        pipeline.run([partial(BoundedStream, source, sink, share) for share in shares], watch)
+        pipeline.run(_streams(pipeline, source, sink, shares), watch)
     if pipeline.stopping:
         raise SetupError("Stopped before the end; run again to go on.")
     return Summary.of(pipeline.health())
+
+
+def _streams(
+    pipeline: "Pipeline", source: Source, sink: FileSink, shares: Sequence[Share]
+) -> list[Callable[[], BoundedStream]]:
+    """A single shard reads the source itself; several share a router."""
+    if len(shares) == 1:
+        return [partial(BoundedStream, source, sink, shares[0])]
+    from personrec_services.replay.router import Router, read_routed
+
+    read = partial(read_routed, pipeline.start_local_actor(Router, source, shares[0]))
+    return [partial(BoundedStream, source, sink, share, read) for share in shares]

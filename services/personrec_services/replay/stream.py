@@ -1,11 +1,10 @@
-"""A stream with an end: one shard's share of a finite source, with files as its outlet."""
+"""A stream with an end: one shard's share of a finite source, with files as its sink."""
 
 import fcntl
 import os
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 
 from personrec.contract.records import DeadLetter, Receipt, RecordEvent
@@ -14,8 +13,10 @@ from personrec.store.history import user_key
 from personrec_services.shard.messages import Message, Output
 
 Source = Callable[[], Iterable[Message]]
-"""It is pickled, and each shard calls it."""
-_POLL_MESSAGES = 500
+"""It is pickled, and may be called more than once."""
+ShareMessages = Generator[Message | None, None, None]
+"""None means that there is no message yet."""
+POLL_MESSAGES = 500
 _IDLE_S = 0.02
 
 
@@ -67,37 +68,51 @@ class Share:
     users: Collection[str] = ()
     rate_per_s: float | None = None
 
+    def shard_of(self, user_id: str) -> int:
+        return int(user_key(user_id), 16) % self.count if self.count > 1 else 0
+
     def includes(self, user_id: str) -> bool:
-        if self.users and user_id not in self.users:
-            return False
-        return self.count == 1 or int(user_key(user_id), 16) % self.count == self.index
+        return (not self.users or user_id in self.users) and self.shard_of(user_id) == self.index
+
+
+def read_share(source: Source, share: Share) -> ShareMessages:
+    """Yields the share's messages, at its part of the rate."""
+    due_s = time.monotonic()
+    for message in source():
+        if not share.includes(message.user_id):
+            continue
+        if share.rate_per_s:
+            while time.monotonic() < due_s:
+                yield None
+            # Time spent waiting on a backlog earns at most one second's worth of events.
+            due_s = max(due_s, time.monotonic() - 1) + share.count / share.rate_per_s
+        yield replace(message, partition=0) if message.partition else message
 
 
 class BoundedStream:
     joined = True
 
-    def __init__(self, source: Source, sink: FileSink, share: Share) -> None:
-        self._messages = (
-            replace(message, partition=0) for message in source() if share.includes(message.user_id)
-        )
+    def __init__(
+        self,
+        source: Source,
+        sink: FileSink,
+        share: Share,
+        read: Callable[[Source, Share], ShareMessages] = read_share,
+    ) -> None:
+        self._messages = read(source, share)
         self._share = share
-        self._started_s, self._taken = time.monotonic(), 0
         self.sinks = {0: sink}
         self.exhausted = False
 
     def poll(self, wanted: bool) -> list[Message]:
-        room = _POLL_MESSAGES if wanted and not self.exhausted else 0
-        if rate := self._share.rate_per_s:
-            earned = (time.monotonic() - self._started_s) * rate / self._share.count
-            # Time spent waiting on a backlog earns at most one second's worth of events.
-            self._taken = max(self._taken, int(earned - rate))
-            room = min(room, int(earned) + 1 - self._taken)
-        if room <= 0:
+        messages: list[Message] = []
+        try:
+            while wanted and len(messages) < POLL_MESSAGES and (message := next(self._messages)):
+                messages.append(message)
+        except StopIteration:
+            self.exhausted = True
+        if not messages:
             time.sleep(_IDLE_S)
-            return []
-        messages = list(islice(self._messages, room))
-        self._taken += len(messages)
-        self.exhausted = len(messages) < room
         return messages
 
     def commit(self, offsets: Mapping[int, int]) -> None:
