@@ -74,8 +74,15 @@ class BridgeMetrics(_Metrics):
         self.lag = self.gauge("bridge_lag_messages", "The platform's messages not yet finished.", "partition")
 
 
+def set_lag(gauge: Gauge, by_partition: Mapping[int, int]) -> None:
+    """Replaces the gauge's samples, so that partitions which have moved away are dropped."""
+    gauge.clear()
+    for partition, count in by_partition.items():
+        gauge.labels(partition).set(count)
+
+
 def merged(by_actor: Mapping[str, Iterable[Metric]]) -> list[Metric]:
-    """One family for each name, with the label `actor` on each sample."""
+    """Returns one family for each name, with the label `actor` on each sample."""
     families: dict[str, Metric] = {}
     for actor, metrics in by_actor.items():
         for metric in metrics:
@@ -87,7 +94,7 @@ def merged(by_actor: Mapping[str, Iterable[Metric]]) -> list[Metric]:
 
 
 def totals(metrics: Iterable[Metric], name: str, label: str = "") -> dict[str, int]:
-    """A counter's sum for each value of one label."""
+    """Returns a counter's sum for each value of one label."""
     sums: dict[str, int] = {}
     for sample in (sample for metric in metrics for sample in metric.samples):
         if sample.name == f"personrec_{name}_total":

@@ -2,6 +2,7 @@
 
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -9,9 +10,11 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.partitioner import murmur2
 
 from personrec.errors import SetupError
+from personrec_services.bridge.notifications import Notifications
+from personrec_services.bridge.relay import Relay
 from personrec_services.kafka import clients
 from personrec_services.kafka.broker import free_ports
-from personrec_services.settings import KafkaSettings
+from personrec_services.settings import BridgeSettings, KafkaSettings
 from tests.bridge.messages import encoded, notification
 from tests.bridge.secured import PASSWORD, SecuredBroker
 from tests.services.harness import COMMAND, Reader, Service, Topics, event, eventually, flags, personrec
@@ -129,6 +132,26 @@ def test_nothing_is_lost_to_refused_sends_a_kill_or_an_outage(kafka, topics, tmp
         eventually(lambda: bridge.photo_ids() == {str(number) for number in range(9010)})
         # Whatever was sent twice was sent to the byte, so the service knows it.
         assert len({record.value for record in bridge.events.all()}) == 9010
+
+
+def test_behind_a_transactional_producer_the_bridge_leaves_no_lag(kafka, topics, tmp_path):
+    bridge = Bridge(kafka, topics, tmp_path / "log")
+    with closing(KafkaProducer(bootstrap_servers=bridge.address, transactional_id=bridge.group)) as producer:
+        producer.init_transactions()
+        for number, end in enumerate((producer.commit_transaction, producer.abort_transaction)):
+            producer.begin_transaction()
+            producer.send(bridge.source, encoded(*uploads([number])), partition=0).get()
+            end()
+    settings = BridgeSettings(**topics.options, source_topic=bridge.source, bridge_group=bridge.group)
+    relay = Relay(settings, Notifications(settings))
+    with ThreadPoolExecutor(1) as thread, closing(bridge.events):
+        run = thread.submit(relay.run)
+        try:
+            eventually(lambda: run.result() if run.done() else relay.health().ready)
+            eventually(lambda: bridge.committed() == 4, 30)
+        finally:
+            relay.stop()
+        assert eventually(bridge.photo_ids) == {"0"}
 
 
 def test_bridge_and_serve_together_with_every_codec(kafka, topics, tmp_path, face_models):

@@ -23,7 +23,7 @@ from personrec.errors import SetupError
 from personrec_services.settings import KafkaSettings
 
 CLOUD_EVENT = [("content-type", b"application/cloudevents+json")]
-_CHECK_TIMEOUT_MS = 10_000
+CALL_TIMEOUT_MS = 10_000
 # Before compression. A record of a crowd with the longest names allowed is over the default of 1 MiB.
 _MAX_SENT_BYTES = 8 * 2**20
 _LAST_TIMESTAMP_MS = 253_402_300_799_000
@@ -60,17 +60,6 @@ def consumer(settings: KafkaSettings, **options: Any) -> KafkaConsumer:
     return KafkaConsumer(**_connection(settings), **safe, **options)
 
 
-def group_consumer(settings: KafkaSettings, group: str, session_timeout_s: float) -> KafkaConsumer:
-    session_ms = int(session_timeout_s * 1000)
-    return consumer(
-        settings,
-        group_id=group,
-        session_timeout_ms=session_ms,
-        heartbeat_interval_ms=min(session_ms // 5, 3_000),
-        request_timeout_ms=max(30_000, session_ms + 5_000),
-    )
-
-
 def producer(settings: KafkaSettings, **options: Any) -> KafkaProducer:
     codec = None if settings.compression == "none" else settings.compression
     return KafkaProducer(
@@ -78,15 +67,15 @@ def producer(settings: KafkaSettings, **options: Any) -> KafkaProducer:
     )
 
 
-def _greet(settings: KafkaSettings) -> None:
-    """One try at each broker until one answers. The clients retry until they time out, and drop the cause."""
+def _probe_brokers(settings: KafkaSettings) -> None:
+    """Tries each broker once, until one answers. The clients would retry until they time out, hiding why."""
     with (
         closing(NetworkSelector()) as network,
         closing(KafkaConnectionManager(network, **_connection(settings))) as connections,
     ):
 
         async def ask(node_id: str) -> None:
-            await connections.get_connection(node_id, _CHECK_TIMEOUT_MS)
+            await connections.get_connection(node_id, CALL_TIMEOUT_MS)
             await connections.cluster.refresh_metadata(node_id)
 
         *others, last = connections.cluster.bootstrap_brokers()
@@ -123,15 +112,15 @@ def _advice(settings: KafkaSettings, error: Exception) -> str:
 
 
 def abandon(producer: KafkaProducer) -> None:
-    """With sends pending, close() alone raises, and leaves a thread that goes on sending them."""
+    """Closes a producer and drops its pending sends. close() alone would raise, and go on sending them."""
     producer._sender.force_close()
-    producer._sender.join(_CHECK_TIMEOUT_MS / 1000)
+    producer._sender.join(CALL_TIMEOUT_MS / 1000)
     with suppress(KafkaError):
         producer.close(timeout=0)
 
 
 def check_topics(settings: KafkaSettings, topics: Iterable[str]) -> dict[str, int]:
-    """Each topic's number of partitions, or an error that says what to fix."""
+    """Returns each topic's number of partitions, or raises a SetupError that says what to fix."""
     try:
         return recheck_topics(settings, topics)
     except (KafkaError, OSError, ValueError) as error:
@@ -139,12 +128,12 @@ def check_topics(settings: KafkaSettings, topics: Iterable[str]) -> dict[str, in
 
 
 def recheck_topics(settings: KafkaSettings, topics: Iterable[str]) -> dict[str, int]:
-    """The same once running, when an outage is to be waited out, and so stays a KafkaError.
+    """Like `check_topics`, but an outage stays a KafkaError, for a running service to wait out.
 
-    The clients would wait for ever on a topic or a login that has been taken away.
+    Without this check, the clients would wait for ever on a topic or a login that has been taken away.
     """
-    _greet(settings)
-    with closing(consumer(settings, bootstrap_timeout_ms=_CHECK_TIMEOUT_MS)) as client:
+    _probe_brokers(settings)
+    with closing(consumer(settings, bootstrap_timeout_ms=CALL_TIMEOUT_MS)) as client:
         counts = {topic: len(client.partitions_for_topic(topic) or ()) for topic in topics}
     if missing := [topic for topic, count in counts.items() if not count]:
         raise SetupError(

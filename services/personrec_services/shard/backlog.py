@@ -116,7 +116,7 @@ class Backlog:
                 self._release(user_id)
 
     def offsets(self) -> dict[int, int]:
-        """For each partition, the lowest offset that is not finished."""
+        """Returns each partition's lowest offset that is not finished."""
         with self._changed:
             lowest = dict(self._next_offsets)
             taken = (

@@ -1,4 +1,4 @@
-"""What sources hand to a shard, and what a shard asks of sources and outlets."""
+"""What sources hand to a shard, and what a shard asks of sources and sinks."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -41,7 +41,7 @@ class Message:
     content: Event | StoreJob | Unusable
     size_bytes: int = 0
     partition: int = 0
-    """Which of the stream's outlets answers it."""
+    """Selects the stream's sink for its outputs."""
 
     @property
     def kind(self) -> str:
@@ -96,7 +96,7 @@ class Sink(Protocol):
 
 
 class Stream(Protocol):
-    """A source of messages with an outlet for each of its partitions. One thread calls its methods."""
+    """A source of messages with a sink for each of its partitions. One thread calls its methods."""
 
     exhausted: bool
 
@@ -109,14 +109,14 @@ class Stream(Protocol):
         """A new mapping after each change of ownership."""
 
     def poll(self, wanted: bool) -> list[Message]:
-        """Waits a moment at most. Unless `wanted`, it only stays alive."""
+        """Returns the next messages, waiting briefly. Unless they are `wanted`, it only stays connected."""
 
     def commit(self, offsets: Mapping[int, int]) -> None:
-        """For each partition, the lowest offset that is not finished."""
+        """`offsets` holds each partition's lowest offset that is not finished."""
 
     def lag(self) -> Mapping[int, int]: ...
 
     def partition_of(self, user_id: str) -> int | None:
-        """Where a user's events are expected; None for somebody who is not this stream's concern."""
+        """Returns the partition of a user's events, or None if this stream leaves the user out."""
 
     def close(self) -> None: ...

@@ -1,7 +1,5 @@
-"""The shard: reads a stream, feeds its tenure, commits offsets, and looks for marks."""
+"""The shard: reads a stream, feeds its partition assignment, commits offsets, and looks for marks."""
 
-import logging
-import threading
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -11,24 +9,22 @@ from personrec.reader import with_retries
 from personrec.recognition.recogniser import Retrained, Snapshot
 from personrec.store.blobs import StoreUnavailableError
 from personrec_services.health import Health
-from personrec_services.metrics import ShardMetrics
+from personrec_services.metrics import ShardMetrics, set_lag
 from personrec_services.opening import open_tagger
+from personrec_services.rejoining import RejoinLoop
 from personrec_services.settings import PipelineSettings
 from personrec_services.shard.assignment import PartitionAssignment
-from personrec_services.shard.messages import Stream, StreamError
+from personrec_services.shard.messages import Stream
 from personrec_services.shard.processor import RunMode, UserProcessor
-
-log = logging.getLogger(__name__)
 
 _COMMIT_EVERY_S = 1.0
 _DRAIN_S = 20.0
 _REJOIN_AFTER_S = 1.0
-_STUCK_AFTER_S = 300.0
 _UNREADY_AFTER_FAULT_S = 10.0
 
 
-class Shard:
-    """`run` has one thread; `stop` and `health` may come from others."""
+class Shard(RejoinLoop):
+    """One thread calls `run`; others may call `stop` and `health`."""
 
     def __init__(
         self, settings: PipelineSettings, mode: RunMode, read: Read, retrain: Callable[[Snapshot], Retrained]
@@ -38,41 +34,33 @@ class Shard:
         self._retrain = retrain
         self._metrics = ShardMetrics()
         self._tagger = open_tagger(settings, with_retries(read, settings.fetch_deadline_s))
-        self._stopping = threading.Event()
+        super().__init__(lambda: self._metrics.faults.labels("broker").inc())
         self._assignment: PartitionAssignment | None = None
-        self._polled_s = time.monotonic()
 
     def run(self, open_stream: Callable[[], Stream]) -> None:
-        """Until the stream ends and every user is settled, or until stopped."""
-        while not self._stopping.is_set():
-            try:
-                with closing(open_stream()) as stream:
-                    return self._follow(stream)
-            except StreamError as error:
-                self._polled_s = time.monotonic()
-                self._metrics.faults.labels("broker").inc()
-                log.warning("Joining the stream afresh", extra={"cause": str(error)})
-                self._stopping.wait(_REJOIN_AFTER_S)
-        return None
+        """Returns once the stream has ended and every user is settled, or once stopped."""
 
-    def stop(self) -> None:
-        self._stopping.set()
+        def open_and_consume() -> None:
+            with closing(open_stream()) as stream:
+                self._consume(stream)
+
+        self._run_with_rejoins(open_and_consume)
 
     def health(self) -> Health:
         now_s, assignment = time.monotonic(), self._assignment
         ready = assignment is not None and now_s - assignment.last_passing_fault_s > _UNREADY_AFTER_FAULT_S
-        return Health(now_s - self._polled_s < _STUCK_AFTER_S, ready, self._metrics.collect())
+        return Health(self._is_live(), ready, self._metrics.collect())
 
-    def _follow(self, stream: Stream) -> None:
-        assignment = self._begin(stream)
+    def _consume(self, stream: Stream) -> None:
+        assignment = self._new_assignment(stream)
         commit_s = scan_s = 0.0
         try:
-            while not self._stopping.is_set():
+            while self._should_poll():
                 messages = stream.poll(assignment.backlog.has_room)
-                now_s = self._polled_s = time.monotonic()
+                now_s = time.monotonic()
                 if stream.sinks is not assignment.sinks:
                     assignment.end(0)
-                    assignment, scan_s = self._begin(stream), 0.0
+                    assignment, scan_s = self._new_assignment(stream), 0.0
                 if assignment.fault:
                     raise assignment.fault
                 self._assignment = assignment if stream.joined else None
@@ -93,7 +81,7 @@ class Shard:
             self._assignment = None
             assignment.end(0)
 
-    def _begin(self, stream: Stream) -> PartitionAssignment:
+    def _new_assignment(self, stream: Stream) -> PartitionAssignment:
         # A user who has moved to another shard may be erased there, so nobody stays in memory here.
         self._tagger.forget_everybody()
         processor = UserProcessor(self._tagger, self._mode, self._retrain, self._metrics)
@@ -101,9 +89,7 @@ class Shard:
 
     def _commit(self, stream: Stream, assignment: PartitionAssignment) -> None:
         stream.commit(assignment.backlog.offsets())
-        self._metrics.lag.clear()
-        for partition, events in stream.lag().items():
-            self._metrics.lag.labels(partition).set(events)
+        set_lag(self._metrics.lag, stream.lag())
 
     def _find_marks(self, stream: Stream, assignment: PartitionAssignment) -> bool:
         """Returns whether the store could be searched."""
