@@ -72,7 +72,7 @@ def test_recordings_are_never_dropped_and_other_shapes_run_eagerly(weights, monk
         replays.add(replay := lambda: work())
         return replay
 
-    monkeypatch.setattr(cuda_graphs, "_MAX_RECORDINGS", 3)
+    monkeypatch.setattr(cuda_graphs, "_MAX_GRAPHS", 3)
     eager, recorded = (
         cuda_graphs.CudaGraphCache({"faces": weights["faces"]}, torch.device("cpu"), torch.float32)
         for _ in range(2)
