@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from personrec.models.bundle import Bundle
 from personrec.models.crops import Pyramid, run_together
 from personrec.models.engines import Engine
 from personrec.photos.photo import Photo
@@ -48,11 +49,12 @@ def agreement(engine: Engine, reference: Engine, photos: Sequence[Photo]) -> Agr
     sizes = [photo.pixels.shape[1::-1] for photo in photos]
     runners = [each.bind([Pyramid(photo.pixels) for photo in photos]) for each in (engine, reference)]
     people, true_people = (
-        run_together([find_people(*size, (), "all") for size in sizes], runner) for runner in runners
+        run_together([find_people(*size, (), Bundle("all")) for size in sizes], runner) for runner in runners
     )
     described, true_described = (
         run_together(
-            [describe(true, *size, (), "all") for true, size in zip(true_people, sizes, strict=True)], runner
+            [describe(true, *size, (), Bundle("all")) for true, size in zip(true_people, sizes, strict=True)],
+            runner,
         )
         for runner in runners
     )

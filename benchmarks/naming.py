@@ -15,7 +15,7 @@ from personrec.evaluation.protocols.outcomes import Outcomes
 from personrec.evaluation.scoring import score_groups
 from personrec.evaluation.trials import Trial
 from personrec.models.calibration import DEFAULT_TARGET_PRECISION, Calibration
-from personrec.recognition.answers import Feedback
+from personrec.recognition.features import Feedback
 from personrec.recognition.occasions import DAY_S
 
 SCENES = ("street", "square")
@@ -48,8 +48,10 @@ def report(title: str, parts: Iterable[Outcomes]) -> None:
 
 def suggestions(trial: Trial) -> dict[str, str]:
     """Each labelled instance's suggested name."""
-    answers = {f"{file}#{row}": one for file, each in trial.answers().items() for row, one in enumerate(each)}
-    return {key: name for key in trial.truth if (name := answers[key].person_id)}
+    predictions = {
+        f"{file}#{row}": one for file, each in trial.predictions().items() for row, one in enumerate(each)
+    }
+    return {key: name for key in trial.truth if (name := predictions[key].person_id)}
 
 
 def with_rejections(trial: Trial) -> Trial:

@@ -12,34 +12,27 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import cycle, islice
 from pathlib import Path
-from unittest.mock import Mock
 
 import numpy as np
 import psutil
 from platformdirs import user_cache_path
 
-from benchmarks import stubbed
-from personrec.contract.parsing import check_event
-from personrec.library.library import Policy
+from benchmarks.library import fill
+from personrec.contract.parsing import new_event
 from personrec.models.bundle import Bundle
-from personrec.recognition.recogniser import retrain
-from personrec.store.marks import Marks
-from personrec.store.store import Store
-from personrec.tagger import Tagger
+from personrec.store.store import Store, StoreConfig
+from personrec.users import jobs
+from personrec.users.writer import Writer
 from personrec.vision.extractor import Extractor
 from personrec_services.kafka.broker import Broker
-from personrec_services.metrics import ShardMetrics
-from personrec_services.replay.listings import read_events
-from personrec_services.replay.stream import FileSink
-from personrec_services.shard.backlog import Batch
-from personrec_services.shard.processor import RunMode, UserProcessor
+from tests.library import synthetic
 from tests.services.harness import COMMAND, Service, Topics, event, flags, write_jsonl
 
+STUBBED = [sys.executable, "-m", "benchmarks.stubbed"]
 CACHE = user_cache_path("personrec")
 
 
@@ -59,8 +52,8 @@ class Bench:
         ]
 
     @contextmanager
-    def serving(self, partitions=2, **options):
-        folder = self.fresh()
+    def serving(self, partitions=2, folder=None, **options):
+        folder = folder or self.fresh()
         with Topics(self.broker, partitions) as topics:
             # The harness hurries these two for the tests; here they are at their defaults.
             defaults = {"retrain_delay_s": None, "session_timeout_s": None, **self.options, **options}
@@ -116,9 +109,36 @@ class Bench:
 
     def stubbed(self):
         """Photos a second, Kafka to Kafka, for 1,000 users when extraction costs nothing."""
-        with self.serving(command=[sys.executable, "-m", "benchmarks.stubbed"]) as (topics, _):
-            uploads = self.uploads(20_000, 1_000)
-            return {"photos/s": len(uploads) / seconds_until_answered(topics, uploads)}
+        rates, uploads = {}, self.uploads(20_000, 1_000)
+        for shards in (1, 2):
+            with self.serving(command=STUBBED, shards=shards) as (topics, _):
+                rates[f"photos/s, {shards} shards"] = len(uploads) / seconds_until_answered(topics, uploads)
+        return rates
+
+    def large(self):
+        """Seconds from Kafka for an idle user with 20,000 made-up photos, with no extraction or delay."""
+        store = Store(str((folder := self.fresh()) / "store"))
+        store.check()
+        store.remember(StoreConfig(served=True))
+        fill(store.location, "p0", 20_000)
+        writer = Writer(store)
+
+        def seconds_until(sent, is_done):
+            started, before = time.monotonic(), store.log("p0").head()
+            topics.send(sent.model_dump(mode="json", exclude_none=True))
+            while (status := jobs.status(writer, "p0", False)).revision == before or not is_done(status):
+                time.sleep(0.02)
+            return time.monotonic() - started
+
+        with self.serving(folder=folder, command=STUBBED, retrain_delay_s=0.05) as (topics, _):
+            deletion = new_event("photo.deleted", user_id="p0", photo_id=synthetic.photo_id(5_000))
+            return {
+                "an upload, until its record": seconds_until_answered(topics, self.uploads(1, 1)),
+                "a tag, until settled": seconds_until(
+                    synthetic.tag("p0", 9_000, 0), lambda now: not now.wants_retrain
+                ),
+                "a deletion, until purged": seconds_until(deletion, lambda now: not now.user.purge_from),
+            }
 
     def start(self):
         """Seconds until `tag` prints its result for one new photo, with the models converted already."""
@@ -153,40 +173,6 @@ class Bench:
                 time.sleep(10)
         return sizes
 
-    def load(self):
-        """Seconds to load an idle user from a disk, and their bytes in the store, with made-up cues."""
-        figures = {}
-        for count in (1_000, 10_000):
-            store = Store(str(self.fresh()))
-            events = [check_event(each) for each in self.uploads(count, 1)]
-            tagger = Tagger(store, stubbed.made_up, Policy())
-            for start in range(0, count, 250):
-                tagger.apply("p0", events[start : start + 250])
-            started = time.monotonic()
-            Tagger(store, stubbed.made_up, Policy()).view("p0", lambda library: None)
-            figures[f"seconds for {count}"] = time.monotonic() - started
-            figures[f"bytes a photo at {count}"] = (
-                sum(blob.size_bytes for blob in store.blobs.list("users")) / count
-            )
-        return figures
-
-    def requests(self):
-        """Store requests for an upload of an idle user with 1,000 photos, settling included."""
-        store, calls, rounds = Store(str(self.fresh())), Counter(), 50
-        events = [check_event(each) for each in self.uploads(1_001 + rounds, 1)]
-        filler = Tagger(store, stubbed.made_up, Policy())
-        for start in range(0, 1_001, 20):
-            filler.apply("p0", events[start : min(start + 20, 1_001)])
-        store.blobs = Mock(wraps=store.blobs)
-        store.marks = Marks(store.blobs)
-        for upload in events[1_001:]:
-            tagger = Tagger(store, stubbed.made_up, Policy())
-            processor = UserProcessor(tagger, RunMode(True, True, stubbed.VERSIONS), retrain, ShardMetrics())
-            processor.process(Batch("p0", 0, [*read_events([upload])]), FileSink())
-            processor.settle("p0", 0, FileSink(), nullcontext)
-        calls.update(name for name, arguments, _ in store.blobs.method_calls if arguments[0])
-        return {name: count / rounds for name, count in calls.items()}
-
 
 def seconds_until_answered(topics, uploads):
     data = (each["data"] for each in uploads)
@@ -216,7 +202,7 @@ def main():
     parser.add_argument(
         "measures",
         nargs="+",
-        choices=["overhead", "latency", "stubbed", "start", "memory", "load", "requests"],
+        choices=["overhead", "latency", "stubbed", "large", "start", "memory"],
     )
     arguments = parser.parse_args()
     with ExitStack() as stack:

@@ -1,7 +1,6 @@
 """The Python API: find the people in a photo, and keep libraries, in this process."""
 
 import math
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -17,20 +16,22 @@ from personrec.contract.parsing import new_event
 from personrec.contract.records import Box, PhotoPeople
 from personrec.errors import InputError, SetupError
 from personrec.library.extraction import Read
-from personrec.library.library import Library, Policy
+from personrec.library.library import Library
+from personrec.library.policy import Policy
 from personrec.models.bundle import Bundle, CueSet
+from personrec.models.calibration import DEFAULT_TARGET_PRECISION
 from personrec.photos.source import PhotoSource
 from personrec.reader import PhotoReader, versions_with_retries, with_retries
-from personrec.recognition.recogniser import DEFAULT_TARGET_PRECISION, retrain
 from personrec.store.store import Store, StoreConfig
-from personrec.tagger import Outcome, Tagger
+from personrec.users import jobs
+from personrec.users.applying import Applier, Outcome
+from personrec.users.writer import Writer
 from personrec.vision.extractor import Device, Extractor
 from personrec.vision.instances import Part
 
 Value = TypeVar("Value")
 Location = str | PathLike[str]
 _FETCH_DEADLINE_S = 20
-_LOCKS = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,14 +93,9 @@ class Libraries:
             self.store.remember(config := StoreConfig())
         self._cues(config)
         policy = Policy(config.consent != "required", target_precision)
-        self._tagger = Tagger(
-            self.store,
-            lambda requests: self._read(requests),
-            policy,
-            list_versions=versions_with_retries(self.photos, _FETCH_DEADLINE_S),
-        )
-        # The tagger lends a library to one caller at a time; a second would load it again.
-        self._locks = [threading.RLock() for _ in range(_LOCKS)]
+        self._writer = Writer(self.store, policy)
+        list_versions = versions_with_retries(self.photos, _FETCH_DEADLINE_S)
+        self._applier = Applier(self._writer, lambda requests: self._read(requests), list_versions)
         self._unsettled: set[str] = set()
 
     def __enter__(self) -> Self:
@@ -115,45 +111,36 @@ class Libraries:
 
     def apply(self, user_id: str, events: Sequence[Event]) -> Outcome:
         """Apply one user's events in one commit. Returns the changed records, and each event's failure."""
-        with self._lock(user_id):
-            outcome = self._tagger.apply(user_id, events, self.store.history(user_id).head())
-            if outcome.readable:
-                self._unsettled.add(user_id)
-                if any(map(erases, events)):
-                    self._tidy(user_id)
+        outcome = self._applier.apply(user_id, events)
+        if outcome.readable:
+            self._unsettled.add(user_id)
+            if any(map(erases, events)):
+                self._finish(user_id)
         return outcome
 
     def settle(self, user_id: str) -> bool:
-        """Retrain, and purge what was deleted. Returns False if events came meanwhile and want another."""
-        with self._lock(user_id):
-            retraining = self._tagger.begin_retraining(user_id, thorough=True)
-        retrained = retraining and retrain(retraining.snapshot)
-        with self._lock(user_id):
-            if retraining and retrained:
-                self._tagger.adopt(user_id, retraining, retrained, self.store.history(user_id).head())
-            self._tidy(user_id)
-            if settled := not self.view(user_id, lambda library: library.wants_retrain(thorough=True)):
-                self._unsettled.discard(user_id)
+        """Purge what was deleted, and retrain. Returns False if events came meanwhile and want another."""
+        if self.query(user_id, lambda library: library.wants_purge):
+            self._finish(user_id)
+        jobs.retrain(self._writer, user_id, thorough=True)
+        self._finish(user_id)
+        if settled := not jobs.status(self._writer, user_id, thorough=True).wants_retrain:
+            self._unsettled.discard(user_id)
         return settled
 
-    def view(self, user_id: str, look: Callable[[Library], Value]) -> Value:
-        """Read from the user's current state. `look` must not change or keep it."""
-        with self._lock(user_id):
-            return self._tagger.view(user_id, look)
+    def query(self, user_id: str, query: Callable[[Library], Value]) -> Value:
+        """Read from the user's latest commit. `query` must not change or keep the library."""
+        return self._writer.query(user_id, query)
 
     def free_memory(self) -> None:
         """Drop the libraries held in memory. They load again when they are next used."""
-        self._tagger.forget_everybody()
+        self._writer.forget_everybody()
 
-    def _lock(self, user_id: str) -> threading.RLock:
-        return self._locks[hash(user_id) % _LOCKS]
-
-    def _tidy(self, user_id: str) -> None:
-        """A served store's marks and tombstones stay until the service has published them."""
-        while not self.store.is_served():
-            # Here the call's return is the receipt.
-            if self._tagger.tidy(user_id, self.store.history(user_id).head(), True, send=lambda _: None):
-                return
+    def _finish(self, user_id: str) -> None:
+        """A served store's outbox and tombstones stay until the service has published them. Elsewhere
+        there is nobody to tell, and the call's return is the receipt."""
+        if not self.store.is_served():
+            jobs.finish(self._writer, user_id, True, lambda _: self.store.log(user_id).head(), lambda _: None)
 
     def _cues(self, config: StoreConfig) -> CueSet:
         if config.cues and self._models.cues not in (None, config.cues):
@@ -226,15 +213,13 @@ class PhotoLibrary:
 
     def record(self, photo_id: str) -> PhotoPeople | None:
         """Who is in a photo; None if it is unknown, trashed or deleted."""
-        record = self.libraries.view(
-            self.user_id, lambda library: photo_id in library.state.answers and library.record(photo_id)
+        return next(
+            iter(self.libraries.query(self.user_id, lambda library: library.photos([photo_id]))), None
         )
-        return record if isinstance(record, PhotoPeople) else None
 
     def records(self) -> list[PhotoPeople]:
         """Who is in every photo, in the order of the photos' ids."""
-        records = self.libraries.view(self.user_id, lambda library: library.records(0))
-        return sorted((each for each in records if isinstance(each, PhotoPeople)), key=lambda r: r.photo_id)
+        return self.libraries.query(self.user_id, Library.photos)
 
 
 @lru_cache(maxsize=1)

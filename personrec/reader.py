@@ -70,6 +70,7 @@ class PhotoReader:
                     photo.height,
                     *capture_time(photo.taken_at),
                     regions,
+                    self._bundle.detectors,
                 )
             )
         return results, dict(seconds)

@@ -6,6 +6,7 @@ import pytest
 from personrec import InputError, Libraries, Models, SetupError, find_people
 from personrec.contract.parsing import new_event
 from personrec.store.store import Store, StoreConfig
+from tests.library.world import all_entries, state_of
 
 GRACE, PAIR = "known/Grace/portrait.jpg", "album/1-arriving.jpg"
 
@@ -31,7 +32,7 @@ def names(record):
 
 def holds(library, photo_id):
     """Whether the store's files have any row for the photo."""
-    state = library.libraries.store.history(library.user_id).load()
+    state = state_of(library.libraries.store, library.user_id)
     return any(photo_id in table for table in state.tables.values())
 
 
@@ -83,19 +84,19 @@ def test_a_failed_event_raises_with_its_reason(library, tmp_path):
     assert raised.value.failure.reason == "outside_photo_root"
 
 
-def test_leaving_the_block_purges_and_clears_the_marks(library, tmp_path):
+def test_leaving_the_block_purges_and_clears_the_outbox(library, tmp_path):
     with Libraries(tmp_path) as reopened:
         reopened.of("u1").delete("pair")
-        assert reopened.store.marks.of_user("u1")
+        assert reopened.store.outbox.of_user("u1", None)
     assert not holds(library, "pair") and holds(library, "portrait")
-    assert not reopened.store.marks.of_user("u1")
+    assert not reopened.store.outbox.of_user("u1", None)
 
 
 def test_erasure_purges_at_once_even_when_the_files_are_damaged(library, tmp_path):
     max(tmp_path.rglob("*.parquet")).write_bytes(b"damaged")
     Libraries(tmp_path).of("u1").erase()
     assert library.records() == [] and not holds(library, "portrait")
-    assert len(list(tmp_path.rglob("*.parquet"))) == 1 and not Store(str(tmp_path)).marks.of_everybody()
+    assert len(list(tmp_path.rglob("*.parquet"))) == 1 and not all_entries(Store(str(tmp_path)))
 
 
 def test_a_served_store_keeps_its_tombstones_for_the_service(library):
@@ -104,7 +105,7 @@ def test_a_served_store_keeps_its_tombstones_for_the_service(library):
     library.erase()
     library.settle()
     assert library.records() == []
-    assert holds(library, "pair") and store.marks.of_user("u1")
+    assert holds(library, "pair") and store.outbox.of_user("u1", None)
 
 
 def test_the_stores_consent_is_honoured(tmp_path, sample, models):

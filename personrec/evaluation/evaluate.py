@@ -21,9 +21,9 @@ from personrec.evaluation.sets.pair_files import Pair, PairList
 from personrec.evaluation.study import Study, main_people
 from personrec.models.calibration import Calibration, committed, log_odds
 from personrec.models.tuning import Tuning
-from personrec.recognition.answers import Feedback, Subject
+from personrec.recognition.features import Feedback, PhotoFeatures
+from personrec.recognition.gallery import Gallery
 from personrec.recognition.pairs import face_features
-from personrec.recognition.retraining import whole_gallery
 from personrec.vision.instances import Instances
 
 _SPLIT_NEEDS = {
@@ -122,8 +122,7 @@ def _files(pairs: Sequence[Pair]) -> list[str]:
 def _face_odds(people: Instances, ends: np.ndarray, calibration: Calibration) -> Numbers:
     """The recogniser's log-odds that two faces are one person; NaN where it would not use one of them."""
     ids = tuple(map(str, range(len(people))))
-    gallery = whole_gallery({"": Subject(ids, people, (Feedback(),) * len(ids))}, ["face"], calibration)
-    rows = np.array([gallery.row_of[each] for each in ids])[ends]
-    (first, second), faces = gallery.columns[rows], gallery.faces[rows]
-    odds = log_odds(calibration.face, face_features(first, second, (faces[0] * faces[1]).sum(axis=1)))
+    gallery = Gallery.of({"": PhotoFeatures(ids, people, (Feedback(),) * len(ids))}, calibration)
+    first, second = gallery[ends[0]], gallery[ends[1]]
+    odds = log_odds(calibration.face, face_features(first, second, np.vecdot(*map(gallery.faces, ends))))
     return np.where(np.minimum(first["face_trust"], second["face_trust"]) > 0, odds, np.nan)

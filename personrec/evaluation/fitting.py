@@ -25,14 +25,13 @@ from personrec.models.calibration import (
     Weights,
     threshold_for,
 )
-from personrec.recognition.classifier import fit_classifier
-from personrec.recognition.gallery import Gallery, as_rows
-from personrec.recognition.links import Kind, find_links
-from personrec.recognition.naming import Namer
+from personrec.recognition.gallery import Gallery, cues_of
+from personrec.recognition.links import FACE, OCCASION, Linker
 from personrec.recognition.pairs import FACE_PRIOR, face_features
-from personrec.recognition.retraining import one_thread, whole_gallery
-from personrec.recognition.sheet import Sheet
-from personrec.recognition.windows import Window, windows
+from personrec.recognition.predictions import Predictions
+from personrec.recognition.propagation import Propagation
+from personrec.recognition.retraining import one_thread
+from personrec.recognition.windows import Window, occasion_blocks
 
 ROUNDS = 3
 DRAWS = 6
@@ -57,11 +56,11 @@ def fit(trials: Sequence[Trial], start: Calibration, for_faces: Sequence[Trial] 
         libraries = [
             each for trial in trials if "face" in trial.cue_names for each in libraries_of(trial, random)
         ]
-        names = (_names(each, fitted, "face") for each in (*libraries, *for_faces))
+        names = (_names(each, fitted, FACE) for each in (*libraries, *for_faces))
         fitted = replace(fitted, face_name=regress(names, start.face_name))
         albums = [each for trial in trials if "body" in trial.cue_names for each in _albums(trial, random)]
         fitted = replace(fitted, occasion=_rounds(albums, fitted, random))
-        names = (_names(each, fitted, "occasion") for each in albums)
+        names = (_names(each, fitted, OCCASION) for each in albums)
         return replace(fitted, occasion_name=regress(names, start.occasion_name))
 
 
@@ -109,29 +108,33 @@ def _mean_face(trials: Sequence[Trial]) -> list[float]:
     return [round(value, 4) for value in unit(unit(np.vstack(faces)).sum(axis=0, keepdims=True))[0].tolist()]
 
 
-def _labelled(trial: Trial, calibration: Calibration) -> tuple[Gallery, Names]:
-    """The trial's gallery, and who each row is; an empty name where there is no label."""
-    gallery = whole_gallery(trial.subjects(), trial.cue_names, calibration)
-    people = {gallery.row_of[instance_id]: label.person for instance_id, label in trial.truth.items()}
-    return gallery, np.array([people.get(row, "") for row in range(len(gallery.columns))], dtype=str)
+def _labelled(trial: Trial, calibration: Calibration) -> tuple[Linker, Names]:
+    """The trial's linker, and who each row is; an empty name where there is no label."""
+    photos, truth = trial.features(), trial.truth
+    gallery = Gallery.of(photos, calibration)
+    people = [truth[key].person if key in truth else "" for key in gallery.instance_ids.to_pylist()]
+    return Linker(gallery, cues_of(photos)), np.array(people, dtype=str)
 
 
 def _face_pairs(trial: Trial, calibration: Calibration) -> Sample:
-    gallery, who = _labelled(trial, calibration)
-    rows = np.flatnonzero((who != "") & (gallery.columns["face_trust"] > 0))[:MAX_FACES]
+    linker, who = _labelled(trial, calibration)
+    gallery = linker.gallery
+    rows = np.flatnonzero((who != "") & (gallery.face_trust > 0))[:MAX_FACES]
     first, second = np.triu_indices(len(rows), 1)
-    similarity = (gallery.faces[rows] @ gallery.faces[rows].T)[first, second]
-    columns, same = gallery.columns[rows], who[rows][first] == who[rows][second]
+    similarity = (gallery.faces(rows) @ gallery.faces(rows).T)[first, second]
+    same = who[rows][first] == who[rows][second]
     matching = min(same.sum(), PAIRS_PER_SET)
     weight = np.where(same, matching / max(same.sum(), 1), matching / FACE_PRIOR / max((~same).sum(), 1))
-    return Sample(face_features(columns[first], columns[second], similarity), same, weight)
+    return Sample(face_features(gallery[rows[first]], gallery[rows[second]], similarity), same, weight)
 
 
 def _rounds(albums: Sequence[Trial], calibration: Calibration, random: Generator) -> list[Weights]:
     found: list[tuple[Window, Names]] = []
     for album in albums:
-        gallery, who = _labelled(album, calibration)
-        found += ((each, who) for each in windows(gallery, np.flatnonzero(who != ""), calibration.face))
+        linker, who = _labelled(album, calibration)
+        blocks = occasion_blocks(linker.gallery, np.flatnonzero(who != ""))
+        windows = (Window(linker.gallery, block, linker.read_cues) for block in blocks)
+        found += ((each, who) for each in windows if each.comparable.any())
     rounds: list[Weights] = []
     for prior in calibration.occasion or [{}] * ROUNDS:
         rounds.append(
@@ -156,19 +159,17 @@ def _pairs(window: Window, who: Names, features: Features, random: Generator) ->
     )
 
 
-def _names(trial: Trial, calibration: Calibration, kind: Kind) -> Sample:
-    gallery, who = _labelled(trial, calibration)
-    rows = gallery.untagged()
-    if kind == "face":
-        calibration = replace(calibration, occasion=())
-    links = find_links(gallery, as_rows(rows), calibration)
-    threshold = threshold_for(DEFAULT_TARGET_PRECISION)
-    namer = Namer(gallery, rows, links, Sheet(), fit_classifier(gallery), calibration, threshold)
-    if kind == "occasion":
-        namer.spread("face")
-    proposals, _ = namer.propose(kind)
+def _names(trial: Trial, calibration: Calibration, kind: int) -> Sample:
+    linker, who = _labelled(trial, replace(calibration, occasion=()) if kind == FACE else calibration)
+    gallery, threshold = linker.gallery, threshold_for(DEFAULT_TARGET_PRECISION)
+    rows = np.flatnonzero(gallery.is_open)
+    propagation = Propagation(linker, rows, linker.links(rows), Predictions.empty(len(gallery)), threshold)
+    if kind == OCCASION:
+        propagation.spread(FACE)
+    if (proposals := propagation.propose(kind)) is None:
+        return Sample({}, np.empty(0, dtype=bool), np.empty(0), rows[:0])
     people = who[proposals.rows]
     kept = people != ""
-    right = people == np.array([claim.person_id for claim in proposals.claims], dtype=str)
+    right = people == np.array(gallery.people)[proposals.labels.person]
     features = {name: value[kept] for name, value in proposals.features.items()}
     return Sample(features, right[kept], np.full(kept.sum(), DRAW_WEIGHT), proposals.rows[kept])

@@ -8,16 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from personrec.contract.parsing import new_event
-from personrec.contract.records import PhotoPeople
 from personrec.evaluation.figures import Names, Numbers
 from personrec.evaluation.labels import Label
 from personrec.evaluation.scoring import PersonRecord, Records
 from personrec.evaluation.study import Study
 from personrec.library.extraction import Extraction
-from personrec.library.library import Library, Policy
+from personrec.library.library import Library
+from personrec.library.policy import Policy
 from personrec.library.state import State
 from personrec.models.tuning import Tuning
-from personrec.recognition.recogniser import retrain
 from personrec.vision.instances import Instances
 
 _USER = "evaluation"
@@ -53,13 +52,13 @@ def settle(
         target: dict[str, Any] = {"photo_id": tag.file, "box": tag.xyxy, "part": tag.part}
         library.apply(new_event("person.tagged", user_id=_USER, person_id=tag.person, **target))
     versions = replace(study.extracted.bundle, tuning=tuning).cue_versions
-    for request in library.requests():
+    for request in library.plan_extractions():
         glance = study.glances[request.photo_id]
         library.accept(request, Extraction(photos[request.photo_id], versions, glance.width, glance.height))
     library.recognise()
-    library.adopt(retrain(library.naming.snapshot()), library.state.revision)
-    records = (record for record in library.records(0) if isinstance(record, PhotoPeople))
-    return {record.photo_id: [person.model_dump() for person in record.people] for record in records}
+    if library.wants_retrain(thorough=True):
+        library.predictor.adopt(library.predictor.retrain())
+    return {record.photo_id: [person.model_dump() for person in record.people] for record in library.photos()}
 
 
 def guesses_of(people: Iterable[PersonRecord | None]) -> Guesses:

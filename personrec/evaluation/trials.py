@@ -8,8 +8,9 @@ from typing import Any, Self
 from personrec.evaluation.labels import Label, capture_times
 from personrec.evaluation.scoring import Records, pair_labels
 from personrec.models.calibration import DEFAULT_TARGET_PRECISION, Calibration
-from personrec.recognition.answers import Answer, Feedback, Subject
-from personrec.recognition.recogniser import Recogniser, retrain
+from personrec.recognition.features import Feedback, PhotoFeatures
+from personrec.recognition.predictions import Prediction
+from personrec.recognition.recogniser import settle
 from personrec.vision.geometry import lies_aside, pick
 from personrec.vision.instances import Instances
 
@@ -40,14 +41,14 @@ class Trial:
     def untagged(self) -> Self:
         return replace(self, labels=[replace(label, role="stranger") for label in self.labels])
 
-    def subjects(self) -> dict[str, Subject]:
+    def features(self) -> dict[str, PhotoFeatures]:
         said = dict(self.said)
         for label in self.labels:
             if label.role == "tag" and (row := pick(self.photos[label.file], label.user_box)) is not None:
                 aside = lies_aside(self.photos[label.file], row, label.user_box)
                 said[f"{label.file}#{row}"] = Feedback(label.person, aside=aside)
         return {
-            file: Subject(
+            file: PhotoFeatures(
                 tuple(f"{file}#{row}" for row in range(len(instances))),
                 instances,
                 tuple(said.get(f"{file}#{row}", Feedback()) for row in range(len(instances))),
@@ -65,34 +66,31 @@ class Trial:
     def settle(
         self, calibration: Calibration | None = None, target_precision: float = DEFAULT_TARGET_PRECISION
     ) -> Records:
-        return self.records(self.answers(calibration, target_precision))
+        return self.records(self.predictions(calibration, target_precision))
 
-    def answers(
+    def predictions(
         self, calibration: Calibration | None = None, target_precision: float = DEFAULT_TARGET_PRECISION
-    ) -> dict[str, tuple[Answer, ...]]:
-        recogniser = Recogniser(self.cue_names, target_precision, calibration)
-        recogniser.restore(self.subjects(), {})
-        recogniser.adopt(retrain(recogniser.snapshot()), "trial")
-        return recogniser.answers(self.photos)
+    ) -> dict[str, tuple[Prediction, ...]]:
+        return settle(self.features(), calibration, target_precision)
 
-    def records(self, answers: Mapping[str, Sequence[Answer]]) -> Records:
+    def records(self, predictions: Mapping[str, Sequence[Prediction]]) -> Records:
         """The fields of output records that scoring reads."""
         return {
             file: [
-                _person(subject, row, answers[file][row] if file in answers else Answer())
-                for row in range(len(subject.instances))
+                _person(photo, row, predictions[file][row] if file in predictions else Prediction())
+                for row in range(len(photo.instances))
             ]
-            for file, subject in self.subjects().items()
+            for file, photo in self.features().items()
         }
 
 
-def _person(subject: Subject, row: int, answer: Answer) -> dict[str, Any]:
+def _person(photo: PhotoFeatures, row: int, prediction: Prediction) -> dict[str, Any]:
     return {
-        "instance_id": subject.instance_ids[row],
-        "box": subject.instances.boxes("body")[row].tolist(),
-        "head_box": subject.instances.boxes("head")[row].tolist(),
-        "person_id": subject.feedback[row].tag or answer.person_id,
-        "confidence": 1.0 if subject.feedback[row].tag else answer.confidence,
-        "group_id": answer.group_id,
-        "alternatives": [{"person_id": name, "confidence": sure} for name, sure in answer.alternatives],
+        "instance_id": photo.instance_ids[row],
+        "box": photo.instances.boxes("body")[row].tolist(),
+        "head_box": photo.instances.boxes("head")[row].tolist(),
+        "person_id": photo.feedback[row].tag or prediction.person_id,
+        "confidence": 1.0 if photo.feedback[row].tag else prediction.confidence,
+        "group_id": prediction.group_id,
+        "alternatives": [{"person_id": name, "confidence": sure} for name, sure in prediction.alternatives],
     }

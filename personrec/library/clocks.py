@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from personrec.contract import events
 from personrec.contract.events import Event
 from personrec.library.facts import set_facts
+from personrec.library.people import set_merges
 from personrec.library.state import NO_TIME_US, Stamp, State
 
 _SECOND_US = 1_000_000
@@ -57,8 +58,12 @@ def _in_arrival_order(time_us: int, received_us: int, latest_us: int, removes: b
 def removal_reach(event: Event, stamp: Stamp, now_us: int, latest_us: int) -> Stamp:
     """Up to which stamp an erasure or a deletion removes. What is here already, yet dated after the removal
     was published, came from a clock that is ahead of the removal's."""
-    reach_us = min(latest_us, stamp[0] + DRIFT_US)
-    return (reach_us, stamp[1]) if reach_us > max(stamp[0], _published_us(event, now_us)) else stamp
+    reach_us = min(latest_us, stamp.time_us + DRIFT_US)
+    return (
+        Stamp(reach_us, stamp.arrival)
+        if reach_us > max(stamp.time_us, _published_us(event, now_us))
+        else stamp
+    )
 
 
 def bound_stamps(state: State, now_us: int) -> set[str]:
@@ -66,31 +71,34 @@ def bound_stamps(state: State, now_us: int) -> set[str]:
 
     Returns the photos whose facts have moved.
     """
-    user, uploads = state.user, state.uploads.values()
-    removals = {user.floor, *state.deletions.values()}
+    user, uploads, people = state.user, state.uploads.load().values(), state.people.load()
+    removals = {user.erasure_watermark, *state.deletions.load().values()}
     stamps = {
         *removals,
         user.consent_stamp,
         *(stamp for upload in uploads for stamp in (upload.stamp, upload.replaced)),
-        *(fact.stamp for facts in state.facts.values() for fact in facts),
-        *(merge.stamp for merge in state.merges.values()),
+        *(fact.stamp for facts in state.facts.load().values() for fact in facts),
+        *(merge.stamp for person in people.values() for merge in person.merges),
     }
     latest_us, new = NO_TIME_US, {}
-    for stamp in sorted(stamps, key=lambda stamp: stamp[1]):
+    for stamp in sorted(stamps, key=lambda stamp: stamp.arrival):
         time_us, arrival = stamp
         if time_us > now_us:
             time_us = _in_arrival_order(time_us, now_us, latest_us, stamp in removals)
-        new[stamp], latest_us = (time_us, arrival), max(latest_us, time_us)
+        new[stamp], latest_us = Stamp(time_us, arrival), max(latest_us, time_us)
 
     state.user = replace(
-        user, floor=new[user.floor], consent_stamp=new[user.consent_stamp], latest_us=latest_us
+        user,
+        erasure_watermark=new[user.erasure_watermark],
+        consent_stamp=new[user.consent_stamp],
+        latest_us=latest_us,
     )
     for key, stamp in list(state.deletions.items()):
         state.deletions[key] = new[stamp]
     for key, upload in list(state.uploads.items()):
         state.uploads[key] = replace(upload, stamp=new[upload.stamp], replaced=new[upload.replaced])
-    for key, merge in list(state.merges.items()):
-        state.merges[key] = replace(merge, stamp=new[merge.stamp])
+    for key, person in people.items():
+        set_merges(state, key, (replace(merge, stamp=new[merge.stamp]) for merge in person.merges))
     moved = {
         key for key, facts in state.facts.items() if any(new[each.stamp] != each.stamp for each in facts)
     }

@@ -32,6 +32,7 @@ class Extraction:
     utc_offset_s: int | None = 0
     regions: tuple[NamedRegion, ...] = ()
     """Names in the photo's own metadata that should become tags."""
+    detectors: str | None = None
 
 
 Result = Extraction | Failure

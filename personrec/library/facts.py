@@ -1,12 +1,12 @@
 """What a photo's facts add up to. They are read in time order, so arrival order does not matter."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 from personrec.errors import InputError
-from personrec.library.names import Names
-from personrec.library.state import BEFORE_ALL, Fact, Sighting, Stamp, State, Upload, digest
-from personrec.recognition.answers import Feedback
+from personrec.library.detections import Detections
+from personrec.library.state import BEFORE_ALL, Fact, State, Upload, digest
+from personrec.recognition.features import Feedback
 from personrec.vision.geometry import lies_aside, pick
 
 MAX_FACTS_PER_PHOTO = 1_000
@@ -14,7 +14,8 @@ _NOTHING_SAID = Feedback()
 
 
 def add_fact(state: State, photo_id: str, fact: Fact) -> None:
-    set_facts(state, photo_id, with_fact(state, state.facts.get(photo_id, ()), fact))
+    if facts := with_fact(state, state.facts.get(photo_id, ()), fact):
+        state.facts[photo_id] = facts
 
 
 def with_fact(state: State, facts: Sequence[Fact], fact: Fact) -> tuple[Fact, ...]:
@@ -67,27 +68,29 @@ def is_loose(fact: Fact, upload: Upload) -> bool:
     return fact.instance_id is None and fact.user_box is not None and fact.stamp >= upload.replaced
 
 
-def bind(facts: Sequence[Fact], upload: Upload, sighting: Sighting) -> list[Fact]:
+def bind(facts: Sequence[Fact], upload: Upload, detections: Detections) -> list[Fact]:
     """Give each loose fact the instance that its box picks."""
 
     def bound(fact: Fact) -> Fact:
-        row = pick(sighting.present, fact.user_box) if fact.user_box and is_loose(fact, upload) else None
-        return fact if row is None else replace(fact, instance_id=sighting.header.instance_ids[row])
+        row = pick(detections.present, fact.user_box) if fact.user_box and is_loose(fact, upload) else None
+        return fact if row is None else replace(fact, instance_id=detections.metadata.instance_ids[row])
 
     return [bound(fact) for fact in facts]
 
 
-def feedback(facts: Sequence[Fact], upload: Upload, sighting: Sighting, names: Names) -> tuple[Feedback, ...]:
-    instance_ids = sighting.header.instance_ids
+def feedback(
+    facts: Sequence[Fact], upload: Upload, detections: Detections, resolve: Callable[[str], str]
+) -> tuple[Feedback, ...]:
+    instance_ids = detections.metadata.instance_ids
     said: dict[str, Feedback] = {}
     for fact in facts:
         if fact.instance_id in instance_ids:
-            name = names.resolve(fact.person_id) if fact.person_id else None
+            name = resolve(fact.person_id) if fact.person_id else None
             now = _after(said.get(fact.instance_id, _NOTHING_SAID), fact, name)
             # A box drawn on an earlier version says nothing of where people stand in this one.
             if fact.kind == "person.tagged" and fact.user_box and fact.stamp >= upload.replaced:
                 row = instance_ids.index(fact.instance_id)
-                now = replace(now, aside=lies_aside(sighting.instances, row, fact.user_box))
+                now = replace(now, aside=lies_aside(detections.instances, row, fact.user_box))
             said[fact.instance_id] = now
     # A tag under an ignore comes back with `instance.restored`, and counts for nothing until then.
     said = {key: _untagged(value) if value.ignored else value for key, value in said.items()}
@@ -112,5 +115,5 @@ def _untagged(said: Feedback) -> Feedback:
     return replace(said, tag=None, aside=False)
 
 
-def newer_than(stamp: Stamp, facts: Sequence[Fact]) -> list[Fact]:
-    return [fact for fact in facts if fact.stamp > stamp]
+def photos_naming(state: State, person_ids: Collection[str]) -> set[str]:
+    return state.facts.keys_holding("facts", person_ids, "person_id")

@@ -1,20 +1,28 @@
-"""The rows of one user's state. Their fields are the store's format: see docs/store.md."""
+"""The tables of one user's state. Their rows' fields are the store's columns: see docs/store.md."""
 
 import hashlib
 import json
-import weakref
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from personrec.errors import Failure
-from personrec.library.table import Table
-from personrec.recognition.answers import Answer
-from personrec.vision.instances import Instances, UserBox
+from personrec.columns import Codec
+from personrec.library.detections import DetectionRow, DetectionTable
+from personrec.library.table import Committed, Table
+from personrec.recognition.features import INDEX, LABELS, CueRow, IndexRow, LabelRow
+from personrec.recognition.links import LinkRow
+from personrec.recognition.predictions import Prediction
+from personrec.vision.instances import UserBox
 
-Stamp = tuple[int, int]
-"""When the user acted, in microseconds, and then the order of arrival. The greater stamp wins."""
+
+class Stamp(NamedTuple):
+    """When the user acted, and then the order of arrival. The greater stamp wins."""
+
+    time_us: int
+    arrival: int
+
+
 NO_TIME_US = -(2**62)
-BEFORE_ALL: Stamp = (NO_TIME_US, 0)
+BEFORE_ALL = Stamp(NO_TIME_US, 0)
 
 FactKind = Literal[
     "person.tagged",
@@ -34,20 +42,44 @@ def digest(*parts: object) -> str:
 @dataclass(frozen=True, slots=True)
 class User:
     user_id: str | None = None
-    """Absent once there is nothing but the marker."""
+    """Absent once there is nothing but the marker of an erasure."""
+    photos: int = 0
     cue_versions: dict[str, str] = field(default_factory=dict)
     """The only cues that recognition compares."""
-    arrivals: int = 0
-    floor: Stamp = BEFORE_ALL
-    """Events before this were erased, or happened while the user had opted out."""
     consent: bool | None = None
     consent_stamp: Stamp = BEFORE_ALL
-    receipts_owed: tuple[str, ...] = ()
-    purge_owed: bool = False
-    unsettled_photos: int = 0
-    unsettled_feedback: bool = False
+    erasure_watermark: Stamp = BEFORE_ALL
+    """Events before this were erased, or happened while the user had opted out."""
+
+    arrivals: int = 0
     latest_us: int | None = None
     """The latest time in any stamp. Without it, stamps may lie in the future."""
+    expired_through_us: int = NO_TIME_US
+    """An event up to this time may have been applied although its digest is gone."""
+
+    pending_receipts: tuple[str, ...] = ()
+    purge_from: int | None = None
+    """The first revision that removed something whose bytes are still in the store."""
+    purged_at: int = 0
+    """The revision of the last purge."""
+    unsettled_photos: int = 0
+    unsettled_feedback: int = 0
+    retrainings: int = 0
+
+    partition: int | None = None
+    offset: int = -1
+    """Of the last event that the service has committed."""
+    unsent_from: int | None = None
+    """The records from this revision on were sent after that commit, unless its events come again."""
+
+
+@dataclass(frozen=True, slots=True)
+class Seen:
+    """An event that was applied."""
+
+    time_us: int
+    may_expire: bool = False
+    """Its time alone would make a redelivery harmless."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,92 +108,94 @@ class Fact:
     person_id: str | None = None
     until_upload: bool = False
     """A trashing that any later upload ends, or a restoring that ends only such a one."""
+    id: str = field(default="", compare=False)
+    """The digest of the event that said it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Merge:
+    id: str
     stamp: Stamp
-    person_id: str
     into: str
 
 
 @dataclass(frozen=True, slots=True)
-class Header:
-    """What extraction found in a photo, apart from the arrays."""
+class PersonRow:
+    """What the user has said of a person, as opposed to a photo."""
 
-    upload_id: str
-    instance_ids: tuple[str, ...] = ()
-    dormant_ids: tuple[str, ...] = ()
-    """People of an earlier version who are not in this one. Their rows follow the others."""
-    cue_versions: dict[str, str] = field(default_factory=dict)
-    width: int | None = None
-    height: int | None = None
-    exif_taken_at_s: float | None = None
-    failure: Failure | None = None
-    exif_utc_offset_s: int | None = 0
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Sighting:
-    header: Header
-    instances: Instances
-
-    @property
-    def present(self) -> Instances:
-        """The instances without the dormant ones."""
-        if not self.header.dormant_ids:
-            return self.instances
-        return self.instances.take(range(len(self.header.instance_ids)))
+    merges: tuple[Merge, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
-    """A photo's answers, and what is needed to tell whether its record has changed."""
-
+class PredictionRow:
     revision: int
-    shape: str | None
-    """A digest of the record without its confidences; None for a tombstone."""
-    answers: tuple[Answer, ...] = ()
-    offered: tuple[str, ...] = ()
-    """The names among the record's alternatives."""
+    """Of the photo's record."""
+    checksum: int | None = None
+    """Of the record apart from its predictions. A tombstone has none."""
+    predictions: tuple[Prediction, ...] = ()
+
+
+_NO_USER = User()
+_DETECTIONS, _CUES, _LINKS = Codec[DetectionRow](DetectionRow), Codec[CueRow](CueRow), Codec[LinkRow](LinkRow)
+CODECS: dict[str, Codec[Any]] = {
+    "user": Codec(User),
+    "events": Codec(Seen),
+    "deletions": Codec(Stamp, "stamp"),
+    "people": Codec(PersonRow),
+    "groups": Codec(str, "merged_into"),
+    "facts": Codec(tuple[Fact, ...], "facts"),
+    "labels": LABELS,
+    "predictions": Codec(PredictionRow),
+    "index": INDEX,
+    "uploads": Codec(Upload),
+    "detections": _DETECTIONS,
+    "cues": _CUES,
+    "staged_detections": _DETECTIONS,
+    "staged_cues": _CUES,
+    "occasion_links": _LINKS,
+    "copy_links": _LINKS,
+}
 
 
 class State:
     """One user's tables at one revision, with any changes that are not committed yet."""
 
-    def __init__(self, revision: int = 0) -> None:
-        self.revision = revision
+    def __init__(self, committed: Committed | None = None) -> None:
+        self.revision = committed.revision if committed else 0
         self.room_to_wait = 0
         """How many more facts may wait for their photos before those waiting are counted again."""
-        self.tables: dict[str, Table[Any]] = {}
-        self._user: Table[User] = self._table("user")
-        self.events: Table[int] = self._table("events")
-        """The digest of each event applied, to its time."""
-        self.deletions: Table[Stamp] = self._table("deletions")
+        tables = self.tables = {name: Table(name, codec, committed) for name, codec in CODECS.items()}
+        self.events: Table[Seen] = tables["events"]
+        """By digest."""
+        self.deletions: Table[Stamp] = tables["deletions"]
         """By the digest of a photo's or a person's id."""
-        self.uploads: Table[Upload] = self._table("uploads")
-        self.facts: Table[tuple[Fact, ...]] = self._table("facts")
-        self.merges: Table[Merge] = self._table("merges")
-        self.cues: Table[Sighting] = self._table("cues")
-        self.staged: Table[Sighting] = self._table("staged")
-        """Cues from other models, waiting for the user to switch over."""
-        self.answers: Table[Verdict] = self._table("answers")
-        self.groups: Table[str] = self._table("groups")
+        self.people: Table[PersonRow] = tables["people"]
+        self.groups: Table[str] = tables["groups"]
         """Each merged group, to the group that took its members."""
+        self.uploads: Table[Upload] = tables["uploads"]
+        """By photo id, like all that follow."""
+        self.facts: Table[tuple[Fact, ...]] = tables["facts"]
+        self.detections = DetectionTable(tables["detections"], tables["cues"])
+        self.staged = DetectionTable(tables["staged_detections"], tables["staged_cues"])
+        """From other models, waiting for the user to switch over."""
 
-    def _table(self, name: str) -> Table[Any]:
-        state = weakref.proxy(self)  # A cycle would keep erased rows in memory until the collector runs.
-        self.tables[name] = Table(lambda: state.revision + 1)
-        return self.tables[name]
+        # These follow from the others, and `predicting` keeps them in step.
+        self.index: Table[IndexRow] = tables["index"]
+        self.labels: Table[LabelRow] = tables["labels"]
+        """A photo in the trash has none."""
+        self.predictions: Table[PredictionRow] = tables["predictions"]
+        self.links: tuple[Table[LinkRow], Table[LinkRow]] = tables["occasion_links"], tables["copy_links"]
 
     @property
     def user(self) -> User:
-        return self._user.get("") or User()
+        user: User = self.tables["user"].get("", _NO_USER)
+        return user
 
     @user.setter
     def user(self, user: User) -> None:
-        self._user[""] = user
+        if user != self.user:
+            self.tables["user"][""] = user
 
     @property
     def changed(self) -> bool:
-        return any(table.written_from(self.revision + 1) for table in self.tables.values())
+        return any(table.changes or table.is_cleared for table in self.tables.values())

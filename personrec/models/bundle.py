@@ -1,7 +1,7 @@
 """One record of everything that makes a photo's numbers: detectors, embedders, tuning and calibration."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from personrec.arrays import Vectors
@@ -25,7 +25,7 @@ _TUNED = "+tuning-"
 @dataclass(frozen=True, slots=True)
 class Bundle:
     cue_set: CueSet
-    tuning: Tuning | None = field(default=None, compare=False)
+    tuning: Tuning | None = None
 
     def __post_init__(self) -> None:
         if self.tuning and self.tuning.base_versions != Bundle(self.cue_set).cue_versions:

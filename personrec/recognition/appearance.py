@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.linalg.lapack import sgesv  # NumPy's own solver works in double precision.
 
 from personrec.arrays import Floats
 from personrec.vision.instances import STRIPES, TEXTURE_DIMENSIONS
@@ -66,9 +67,7 @@ def learn_metric(likeness: Floats, chances: Floats) -> Floats:
     identity = np.eye(len(chances), dtype=np.float32)
     deviations = identity - chances / chances.sum(axis=1, keepdims=True)
     spread = deviations @ likeness
-    return normalised(
-        likeness - spread.T @ np.linalg.solve(spread @ deviations.T + METRIC_RIDGE * identity, spread)
-    )
+    return normalised(likeness - spread.T @ sgesv(spread @ deviations.T + METRIC_RIDGE * identity, spread)[2])
 
 
 def normalised(products: Floats) -> Floats:

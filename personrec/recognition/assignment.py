@@ -1,42 +1,41 @@
-"""Which of the names that are on offer in one photo are given."""
-
-from collections.abc import Mapping
-from math import inf
+"""Which of the names that are on offer in each photo are given."""
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-Odds = Mapping[int, Mapping[str, float]]
-"""By row and name: the log-odds of that name against being nobody known."""
+from personrec.arrays import Floats, Mask, Rows
+from personrec.recognition.keyed import best, greatest, lookup, matches, pair_key
 
 
-def against_rivals(offers: Odds, held: Mapping[str, float]) -> dict[tuple[int, str], float]:
-    """Each offer's log-odds of being right. `held` has the names that others in the photo already bear.
+def against_rivals(photo: Rows, row: Rows, person: Rows, score: Floats, held: Floats) -> Floats:
+    """Each offer's log-odds of being right, from its `score` against being nobody known.
 
-    A rival name counts for less where somebody else in the photo would lose by giving it up.
+    The offers are in order of row and person. `held` is how surely another row of the photo already bears
+    the name. A rival name counts for less where somebody else in the photo would lose by giving it up.
     """
-    favourites = {row: max(names, key=names.__getitem__) for row, names in offers.items()}
-    odds = {}
-    for row, names in offers.items():
-        for name, own in names.items():
-            rivals = [0.0]
-            for rival, strength in names.items():
-                if rival != name:
-                    losses = [
-                        offers[mate][rival] - max(0, offers[mate].get(name, -inf))
-                        for mate, favourite in favourites.items()
-                        if favourite == rival and mate != row
-                    ]
-                    rivals.append(strength - max([0, held.get(rival, 0), *losses]))
-            odds[row, name] = own - float(np.logaddexp.reduce(rivals))
-    return odds
+    own, rival = matches(row, row)
+    own, rival = own[own != rival], rival[own != rival]
+    favourites = best(row, score)
+    wishes = pair_key(photo[favourites], person[favourites])
+    order = np.argsort(wishes)
+    contest, wish = matches(pair_key(photo[rival], person[rival]), wishes[order])
+    mate = favourites[order[wish]]
+    instead = lookup(pair_key(row[mate], person[own[contest]]), pair_key(row, person), score, 0).clip(min=0)
+    losses = np.where(row[mate] != row[own[contest]], score[mate] - instead, 0)
+    discounts = np.maximum(greatest(contest, losses, len(own), 0), held[rival])
+    weights = np.bincount(own, np.exp(score[rival] - discounts, dtype=np.float64), len(row))
+    return np.asarray(score - np.log1p(weights), dtype=np.float32)
 
 
-def assign(chances: Mapping[tuple[int, str], float]) -> list[tuple[int, str]]:
-    """The pairs of a row and a name that give the most right names, with no row or name twice."""
-    if len(chances) < 2:
-        return list(chances)
-    rows, names = (sorted(set(each)) for each in zip(*chances, strict=True))
-    gains = np.array([[chances.get((row, name), 0) for name in names] for row in rows])
-    pairs = ((rows[i], names[k]) for i, k in zip(*linear_sum_assignment(gains, maximize=True), strict=True))
-    return [pair for pair in pairs if pair in chances]
+def assign(photo: Rows, row: Rows, person: Rows, chance: Floats) -> Mask:
+    """The offers, which are in order of row, that give the most right names with no row or name twice."""
+    given = np.ones(len(row), dtype=bool)
+    names = np.sort(pair_key(photo, person))
+    for contested in np.union1d(photo[1:][np.diff(row) == 0], names[1:][np.diff(names) == 0] >> 32).tolist():
+        part = slice(*photo.searchsorted([contested, contested + 1]))
+        i, k = (np.unique(each[part], return_inverse=True)[1] for each in (row, person))
+        gains, taken = np.zeros((2, i.max() + 1, k.max() + 1))
+        gains[i, k] = chance[part]
+        taken[linear_sum_assignment(gains, maximize=True)] = 1
+        given[part] = taken[i, k]
+    return given

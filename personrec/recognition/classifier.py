@@ -1,40 +1,25 @@
 """The per-user classifiers, learnt from facts alone: one on faces, and one on each occasion's looks."""
 
-from collections.abc import Mapping
-
 import numpy as np
 from numpy.typing import NDArray
 
 from personrec.arrays import Floats, unit
-from personrec.recognition.gallery import Gallery, as_rows
-
-Classifier = Mapping[str, Floats]
-"""A unit vector for each person who has a usable tagged face."""
+from personrec.recognition.gallery import Gallery
+from personrec.recognition.keyed import sums
 
 REGULARISATION = 3.0
 OCCASION_REGULARISATION = 0.5
 
 
-def fit_classifier(gallery: Gallery) -> dict[str, Floats]:
-    """One-versus-rest ridge regression. Other people's tags are the negative examples."""
-    usable = gallery.columns["face_trust"] > 0
-    people = sorted(person_id for person_id, rows in gallery.tags.items() if usable[list(rows)].any())
-    if not people:
-        return {}
-    examples = {
-        row: entry.feedback.tag
-        for row, entry in sorted(gallery.entries.items())
-        if usable[row] and entry.feedback.tag is not None
-    }
-    from sklearn.linear_model import Ridge  # Slow to import, and only retraining needs it.
+def fit_classifier(gallery: Gallery) -> Floats:
+    """A unit vector for each person, by one-versus-rest ridge regression on the tagged faces.
 
-    places = {person_id: place for place, person_id in enumerate(people)}
-    targets = np.zeros((len(examples), len(people)), dtype=np.float32)
-    targets[range(len(examples)), [places[person_id] for person_id in examples.values()]] = 1
-    rows = as_rows(examples)
-    ridge = Ridge(REGULARISATION, fit_intercept=False, solver="cholesky")
-    ridge.fit(gallery.faces[rows], targets, sample_weight=gallery.columns["face_trust"][rows])
-    return dict(zip(people, unit(ridge.coef_.reshape(len(people), -1)), strict=True))
+    In closed form it takes milliseconds, so it is fitted whenever it is needed and never stored.
+    """
+    rows = np.flatnonzero((gallery.tag != 0) & (gallery.face_trust > 0))
+    faces, trust = gallery.faces(rows), gallery.face_trust[rows]
+    scatter = faces.T @ (faces * trust[:, None]) + REGULARISATION * np.eye(faces.shape[1], dtype=np.float32)
+    return unit(np.linalg.solve(scatter, sums(gallery.tag[rows], faces, len(gallery.people), trust).T).T)
 
 
 def occasion_scores(likeness: Floats, tags: NDArray[np.int64], rejected: NDArray[np.bool_]) -> Floats:

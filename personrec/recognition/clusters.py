@@ -1,55 +1,86 @@
 """Joining instances into people, surest link first, never against a fact."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import numpy as np
 
+from personrec.arrays import Mask, Rows
 from personrec.recognition.gallery import Gallery
+from personrec.recognition.links import Links
 
 PHOTOS_PER_CLASH = 8
 """Nobody is in a photo twice, but for mirrors and collages: one clash in this many photos is forgiven."""
+_BATCH = 8192
 
 
-@dataclass(slots=True)
-class Cluster:
-    rows: list[int]
-    photos: set[str]
-    person_id: str | None = None
-    barred: frozenset[str] = frozenset()
+def join_clusters(
+    gallery: Gallery, links: Links, start: Rows, *, named: bool, barred: Rows | None = None
+) -> tuple[Rows, Mask]:
+    """Kruskal's algorithm under constraints. Returns a row that stands for each row's cluster, and which of
+    the links, which must come surest first, joined two.
 
-    def fits(self, other: "Cluster") -> bool:
-        if self.person_id is not None and other.person_id is not None:
-            return False
-        if self.person_id in other.barred or other.person_id in self.barred:
-            return False
-        return len(self.photos & other.photos) * PHOTOS_PER_CLASH <= min(len(self.photos), len(other.photos))
+    Rows with the same positive number in `start` begin as one cluster. If those are `named`, the numbers are
+    people: then no two join, and none takes a row that `barred` pairs with the person.
+    """
+    parent, used = np.arange(len(gallery)), np.zeros(len(links), dtype=bool)
+    members = np.flatnonzero(start > 0)
+    numbers, firsts, places = np.unique(start[members], return_index=True, return_inverse=True)
+    parent[members] = members[firsts][places]
+    photos: dict[int, set[int]] = {}
+    for root, photo in zip(parent[members].tolist(), gallery.photo[members].tolist(), strict=True):
+        photos.setdefault(root, set()).add(photo)
+    person = dict(zip(members[firsts].tolist(), numbers.tolist(), strict=True)) if named else {}
+    bars: dict[int, set[int]] = {}
+    for pair in () if barred is None else barred.tolist():
+        bars.setdefault(pair >> 32, set()).add(pair & 0xFFFFFFFF)
+    is_named = (start > 0) & named
+    clashing: set[tuple[int, int, int, int]] = set()
+
+    for begin in range(0, len(links), _BATCH):
+        # Most links lie within a cluster by now. NumPy drops those, so that the loop sees few.
+        first, second = (parent[end[begin : begin + _BATCH]] for end in (links.row, links.other))
+        left = np.flatnonzero((first != second) & ~(is_named[first] & is_named[second]))
+        columns = (
+            left + begin,
+            first[left],
+            second[left],
+            gallery.photo[first[left]],
+            gallery.photo[second[left]],
+        )
+        joined: dict[int, int] = {}
+        taken = []
+        for number, a, b, photo_a, photo_b in zip(*(each.tolist() for each in columns), strict=True):
+            while a in joined:
+                a = joined[a]
+            while b in joined:
+                b = joined[b]
+            if a == b or (a in person and b in person):
+                continue
+            if bars and (person.get(a) in bars.get(b, ()) or person.get(b) in bars.get(a, ())):
+                continue
+            large, small = photos.get(a), photos.get(b)
+            if small and (not large or len(large) < len(small)):
+                a, b, large, small, photo_b = b, a, small, large, photo_a
+            large = large or {photo_a}
+            if not small:  # A row alone, as in most joins.
+                if photo_b in large:
+                    continue
+                large.add(photo_b)
+            elif (state := (a, b, len(large), len(small))) in clashing or _clash(large, small):
+                clashing.add(state)
+                continue
+            else:
+                large |= photos.pop(b)
+            photos[a], joined[b] = large, a
+            if b in person:
+                person[a], is_named[a] = person[b], True
+            if b in bars:
+                bars.setdefault(a, set()).update(bars[b])
+            taken.append(number)
+        used[taken] = True
+        parent[list(joined)] = list(joined.values())
+        while (parent != (above := parent[parent])).any():
+            parent = above
+    return parent, used
 
 
-class Clusters:
-    """Every row starts alone."""
-
-    def __init__(self, gallery: Gallery) -> None:
-        self._entries = gallery.entries
-        self._of: dict[int, Cluster] = {}
-
-    def __getitem__(self, row: int) -> Cluster:
-        if row not in self._of:
-            self._of[row] = Cluster([row], {self._entries[row].photo_id})
-        return self._of[row]
-
-    def all(self) -> list[Cluster]:
-        return list({id(cluster): cluster for cluster in self._of.values()}.values())
-
-    def found(self, rows: Iterable[int], person_id: str | None = None) -> None:
-        """Start a cluster of rows that are known to belong together."""
-        members = list(rows)
-        cluster = Cluster(members, {self._entries[row].photo_id for row in members}, person_id)
-        self._of.update(dict.fromkeys(members, cluster))
-
-    def join(self, first: Cluster, second: Cluster) -> None:
-        large, small = (first, second) if len(first.rows) >= len(second.rows) else (second, first)
-        large.rows += small.rows
-        large.photos |= small.photos
-        if small.barred:
-            large.barred |= small.barred
-        large.person_id = small.person_id if large.person_id is None else large.person_id
-        self._of.update(dict.fromkeys(small.rows, large))
+def _clash(large: set[int], small: set[int]) -> bool:
+    return len(large & small) * PHOTOS_PER_CLASH > len(small)

@@ -1,215 +1,255 @@
-"""One user's instances as numbered rows, with the indexes that find a row's neighbours."""
+"""One user's instances as numbered rows of arrays, in the order of their photos' ids."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from itertools import count
-from typing import NamedTuple
-from zlib import crc32
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from personrec.arrays import Floats, Rows, unit
+from personrec.arrays import Floats, Mask, Rows, Vectors, unit
+from personrec.columns import KEY, fields, flatten, numbers, positions
 from personrec.models.calibration import Calibration
-from personrec.recognition.answers import Feedback, Subject
-from personrec.recognition.faces import FaceIndex, centred
-from personrec.recognition.occasions import Moment, Timeline, TimeZones
-from personrec.recognition.trust import echoes, face_trust
-from personrec.vision.instances import QUALITIES
-
-_COLUMNS = np.dtype(
-    [
-        ("photo", np.int64),
-        ("album", np.int64),  # 0 for none
-        ("time_s", np.float64),  # NaN for a row that is in no occasion
-        ("tag", np.int64),  # a code for the tagged person, 0 for none
-        ("xyxy", np.float32, 4),
-        ("face_trust", np.float32),
-        ("face_yaw", np.float32),
-        ("youth", np.float32),  # 1 for a small child's face, 0 for an adult's
-    ]
+from personrec.recognition.features import (
+    APPEARANCE_CUES,
+    INDEX,
+    LABELS,
+    CueRow,
+    IndexRow,
+    LabelRow,
+    PhotoFeatures,
+    checksum,
 )
-_BYTES_PER_ENTRY = 600
-NO_FEEDBACK = Feedback()
-APPEARANCE_CUES = frozenset({"head", "upper", "body", "scene", "surroundings"})
+from personrec.recognition.index import to_codes
+from personrec.recognition.keyed import pair_key, ranges
+from personrec.recognition.occasions import utc_times_s
+
+ReadCues = Callable[[Sequence[str]], Mapping[str, CueRow]]
+_BATCH = 1024
+_MIXER = 0x5851F42D4C957F2D
 
 
-class Entry(NamedTuple):
-    photo_id: str
-    position: int
-    instance_id: str
-    feedback: Feedback
+class Columns(dict[str, Any]):
+    """A gallery's arrays at some rows, each gathered when it is first used."""
+
+    def __init__(self, gallery: "Gallery", rows: Rows) -> None:
+        self._gallery, self._rows = gallery, rows
+
+    def __missing__(self, name: str) -> Any:
+        return self.setdefault(name, getattr(self._gallery, name).take(self._rows))
+
+
+class Gallery:
+    """It never changes. People are numbered from 1 in the order of their ids, and 0 is nobody.
+
+    Faces and scenes are in memory. The other cues are read only for the rows that are compared.
+    """
+
+    def __init__(self, labels: pa.Table, index: pa.Table, calibration: Calibration) -> None:
+        order = pc.sort_indices(labels[KEY])
+        labels = labels.take(order) if (np.diff(np.asarray(order)) != 1).any() else labels
+        self.calibration, self._index = calibration, index
+        self.photo_ids = labels[KEY].combine_chunks()
+        self._indexed = positions(self.photo_ids, index[KEY])
+        sizes = numbers(pc.list_value_length(index["instance_ids"]))
+        stops = sizes.cumsum()[self._indexed]
+        self.photo, self._source = ranges(stops - sizes[self._indexed], stops)
+        self.starts = np.concatenate([[0], sizes[self._indexed].cumsum()])
+        """Each photo's first row, and the end."""
+        self.checksums = numbers(index["checksum"])[self._indexed]
+        self.has_appearance = numbers(index["has_appearance"])[self._indexed]
+
+        (tagged, tags), (refusing, refused) = (
+            self._labelled(labels[name]) for name in ("tags", "rejections")
+        )
+        self.people = ["", *sorted(set(tags.unique().to_pylist()))]
+        self.tag = np.zeros(len(self), dtype=np.int64)
+        self.tag[tagged] = self.people_of(tags)
+        people = self.people_of(refused)
+        self.rejections = np.sort(pair_key(refusing, people)[people > 0])
+        """Pairs of a row and a person."""
+        self.ignored, aside, duplicate = (
+            self._flagged(labels[name]) for name in ("ignored", "aside", "duplicates")
+        )
+        self.is_open: Mask = (self.tag == 0) & ~self.ignored
+        """Where a name may be suggested."""
+        self.is_example: Mask = self.tag != 0
+        self.is_example[refusing] = True
+        self.feedback = self.ignored + 2 * aside.astype(np.int64)
+        """A checksum of what the user has said."""
+        self.feedback[tagged] += _checksums(tags)
+        np.add.at(self.feedback, refusing, _checksums(refused) * _MIXER)
+
+        local_s, offset_s = (
+            numbers(labels[name].cast("double"), np.nan) for name in ("taken_at_s", "utc_offset_s")
+        )
+        self.photo_time_s = utc_times_s(local_s, offset_s)
+        self.time_s = np.where(self.ignored | aside | duplicate, np.nan, self.photo_time_s[self.photo])
+        """NaN for a row that is in no occasion."""
+        self.album = _checksums(labels["album_id"])[self.photo]
+        self.face_trust: Floats = self._column("face_trust") * ~(self.ignored | aside)
+        self.face_yaw: Floats = self._column("face_yaw")
+
+    @classmethod
+    def of(cls, photos: Mapping[str, PhotoFeatures], calibration: Calibration) -> Self:
+        labels = {key: LabelRow.of(photo) for key, photo in photos.items()}
+        index = {key: IndexRow.of(photo.instance_ids, photo.instances) for key, photo in photos.items()}
+        return cls(LABELS.encode(labels), INDEX.encode(index), calibration)
+
+    def __len__(self) -> int:
+        return len(self.photo)
+
+    def __getitem__(self, rows: Rows) -> Columns:
+        return Columns(self, rows)
+
+    @property
+    def nbytes(self) -> int:
+        arrays = [*vars(self).values(), *vars(self).get("_faces", ()), *vars(self).get("scenes", ())]
+        return sum(each.nbytes for each in arrays if isinstance(each, np.ndarray | pa.Array))
+
+    @cached_property
+    def instance_ids(self) -> pa.Array:
+        return pc.list_flatten(self._index["instance_ids"]).take(self._source).combine_chunks()
+
+    @cached_property
+    def content(self) -> Rows:
+        """A checksum of each row's cues, time and album."""
+        position = np.arange(len(self)) - self.starts[self.photo]
+        time = np.nan_to_num(self.time_s, nan=np.inf).view(np.int64)
+        mixed: Rows = ((self.checksums[self.photo] + position) * _MIXER + time) * _MIXER + self.album
+        return mixed
+
+    @cached_property
+    def timeline(self) -> Rows:
+        """The rows that are in an occasion, in order of capture. Photos with one time follow by id."""
+        rows = np.flatnonzero(np.isfinite(self.time_s))
+        return rows[np.argsort(self.time_s[rows], kind="stable")]
+
+    @cached_property
+    def scenes(self) -> tuple[Vectors, Rows]:
+        """A code for each photo, and the photos that have one."""
+        has_scene = numbers(pc.binary_length(self._index["scene"])) > 0
+        places = _inverse(self._indexed, len(has_scene))[has_scene]
+        codes = _scattered(self._index["scene"], places, len(self.checksums), lambda _, part: to_codes(part))
+        return codes, np.flatnonzero(has_scene[self._indexed])
+
+    @property
+    def face_codes(self) -> Vectors:
+        return self._faces[0]
+
+    @property
+    def youth(self) -> Floats:
+        """1 for a small child's face, and 0 for an adult's."""
+        return self._faces[1]
+
+    def faces(self, rows: Rows) -> Floats:
+        """Unit vectors, or zeros where a face has no trust."""
+        return unit(self.face_codes.take(rows, axis=0))
+
+    def rows_of(self, photos: Rows) -> tuple[Rows, Rows]:
+        """For each row of these photos: the photo's place in `photos`, and the row."""
+        return ranges(self.starts[photos], self.starts[photos + 1])
+
+    def people_of(self, person_ids: Any) -> Rows:
+        """0 for no id, and -1 for somebody who has no tag."""
+        return positions(person_ids.fill_null(""), pa.array(self.people))
+
+    def appearance(self, rows: Rows, names: Collection[str], read: ReadCues) -> dict[str, Floats]:
+        """Unit vectors by cue, with zeros where one is missing; and the bodies' boxes, as `xyxy`."""
+        photos, places = np.unique(self.photo[rows], return_inverse=True)
+        photo_ids = self.photo_ids.take(photos).to_pylist()
+        found = read(photo_ids)
+        cues = [found[key] for key in photo_ids]
+        sizes = np.array([len(each.body_xyxy) // 16 for each in cues])
+        source = (sizes.cumsum() - sizes)[places] + rows - self.starts[self.photo[rows]]
+        usable = self.has_appearance[photos]
+        arrays = {
+            "xyxy": np.frombuffer(b"".join(each.body_xyxy for each in cues), "<f4").reshape(-1, 4)[source]
+        }
+        for name in APPEARANCE_CUES.intersection(names):
+            joined = b"".join(each.vectors[name] for each, has in zip(cues, usable, strict=True) if has)
+            vectors = np.frombuffer(joined, dtype=np.int8).reshape(sizes[usable].sum(), -1)
+            padded = np.zeros((sizes.sum(), vectors.shape[1]), dtype=np.int8)
+            padded[usable.repeat(sizes)] = vectors
+            arrays[name] = unit(padded[source])
+        return arrays
+
+    @cached_property
+    def _faces(self) -> tuple[Vectors, Floats]:
+        """Without their share of the mean face, of which frontal faces have more than profiles."""
+        mean, young = (
+            np.array(each, np.float32) for each in (self.calibration.mean_face, self.calibration.youth)
+        )
+        trust = numbers(pc.list_flatten(self._index["face_trust"]))
+        places = _inverse(self._source, len(trust))[trust > 0]
+        youth = np.zeros(len(self) + 1, dtype=np.float32)
+
+        def centred(rows: Rows, faces: Floats) -> Vectors:
+            if len(young) == faces.shape[1] + 1:
+                youth[rows] = faces @ young[:-1] / np.sqrt(np.vecdot(faces, faces)) + young[-1]
+            if len(mean) == faces.shape[1]:
+                faces -= (faces @ mean)[:, None] * mean
+            return to_codes(faces)
+
+        codes = _scattered(self._index["faces"], places, len(self), centred)
+        codes[self.face_trust == 0] = 0
+        return codes, youth[:-1].clip(0, 1)
+
+    def _column(self, name: str) -> NDArray[Any]:
+        return numbers(pc.list_flatten(self._index[name]))[self._source]
+
+    def _labelled(self, column: pa.ChunkedArray) -> tuple[Rows, Any]:
+        photos, labels = flatten(column)
+        labels = fields(labels)
+        return self.starts[photos] + numbers(labels["position"]), labels["person_id"]
+
+    def _flagged(self, column: pa.ChunkedArray) -> Mask:
+        flags, (photos, position) = np.zeros(len(self), dtype=bool), flatten(column)
+        if len(photos):
+            flags[self.starts[photos] + numbers(position)] = True
+        return flags
+
+
+def cues_of(photos: Mapping[str, PhotoFeatures]) -> ReadCues:
+    return lambda photo_ids: {key: CueRow.of(photos[key].instances) for key in photo_ids}
 
 
 def as_rows(rows: Iterable[int]) -> Rows:
     return np.fromiter(rows, dtype=np.int64)
 
 
-class Gallery:
-    """Ignored instances have no row. Only faces are copied; other cues are read from the subjects."""
+def _inverse(places: Rows, size: int) -> Rows:
+    inverse = np.full(size, -1)
+    inverse[places] = np.arange(len(places))
+    return inverse
 
-    def __init__(
-        self, cue_names: Collection[str], calibration: Calibration, approximate: bool = False
-    ) -> None:
-        self.cue_names = frozenset(cue_names)
-        self.has_appearance = self.cue_names >= APPEARANCE_CUES
-        """False for faces alone, and for the cues of a store that awaits its upgrade."""
-        self.subjects: dict[str, Subject] = {}
-        self.entries: dict[int, Entry] = {}
-        self.rows_of: dict[str, list[int]] = {}
-        self.row_of: dict[str, int] = {}
-        self.tags: dict[str, set[int]] = {}
-        self.rejections: dict[str, set[int]] = {}
-        self.columns = np.zeros(0, dtype=_COLUMNS)
-        self.faces: Floats = np.zeros((0, 0), dtype=np.float32)
-        self.face_index, self.timeline = FaceIndex(approximate), Timeline()
-        # Rows with a tag or a rejection are indexed again, so that no crowd of nearer rows can hide them.
-        self.example_index, self.example_timeline = FaceIndex(), Timeline()
-        self.scene_index = FaceIndex(approximate)
-        """Each photo's scene, under its first row."""
-        self.time_zones = TimeZones()
-        self._mean_face = np.array(calibration.mean_face, dtype=np.float32)
-        self._youth = np.array(calibration.youth, dtype=np.float32)
-        self._free: list[int] = []
-        self._photo_codes = count()
-        self._tag_codes: defaultdict[str, int] = defaultdict(count(1).__next__)
 
-    @property
-    def nbytes(self) -> int:
-        indexes = self.face_index, self.example_index, self.scene_index
-        arrays = self.columns.nbytes + self.faces.nbytes + sum(index.nbytes for index in indexes)
-        return arrays + _BYTES_PER_ENTRY * len(self.entries)
+def _checksums(names: pa.ChunkedArray) -> Rows:
+    """0 for no name."""
+    if names.null_count == len(names):
+        return np.zeros(len(names), dtype=np.int64)
+    distinct = names.unique()
+    values = as_rows(0 if name is None else checksum(name.encode()) for name in distinct.to_pylist())
+    return values[positions(names, distinct)]
 
-    def put(self, changed: Mapping[str, Subject | None]) -> list[str]:
-        """Add, replace or remove photos. Returns all that got new rows: others' times may have moved."""
-        photos = dict(changed)
-        for photo_id, subject in changed.items():
-            for other in sorted(self.time_zones.move(photo_id, self.subjects.get(photo_id), subject)):
-                if other not in photos:
-                    photos[other] = self.subjects[other]
-        if replaced := [photo_id for photo_id in photos if photo_id in self.subjects]:
-            self._remove(replaced)
-        present = {photo_id: subject for photo_id, subject in photos.items() if subject is not None}
-        rows = self._add(present)
-        for index, timeline, members in self._indexes(rows):
-            with_face = members[self.columns["face_trust"][members] > 0]
-            index.add(with_face, self.faces[with_face])
-            timeline.add(self.moments(members))
-        self.scene_index.add(*self.scenes(present))
-        return list(present)
 
-    def untagged(self) -> list[int]:
-        return sorted(row for row, entry in self.entries.items() if entry.feedback.tag is None)
-
-    def moments(self, rows: Rows) -> list[Moment]:
-        """Of the rows that are in an occasion."""
-        pairs = zip(self.columns["time_s"][rows].tolist(), rows.tolist(), strict=True)
-        return [(time_s, self.entries[row].photo_id, row) for time_s, row in pairs if time_s == time_s]
-
-    def scenes(self, photo_ids: Iterable[str]) -> tuple[Rows, Floats]:
-        """The first row and the scene of each photo that has both."""
-        scenes = {
-            self.rows_of[photo_id][0]: described[0]
-            for photo_id in (photo_ids if self.has_appearance else ())
-            if self.rows_of[photo_id]
-            and (cue := self.subjects[photo_id].instances.cues.get("scene")) is not None
-            and len(described := cue[cue.any(axis=1)])
-        }
-        return as_rows(scenes), unit(np.array(list(scenes.values()), ndmin=2))
-
-    def cues(self, names: Iterable[str], rows: Rows) -> dict[str, Floats]:
-        """Unit vectors, with zeros where a cue is missing."""
-        entries = (self.entries[row] for row in rows.tolist())
-        places = [(self.subjects[entry.photo_id].instances.cues, entry.position) for entry in entries]
-        found = {}
-        for name in names:
-            missing = np.zeros(
-                next((cues[name].shape[1] for cues, _ in places if name in cues), 0), dtype=np.int8
-            )
-            found[name] = unit(np.array([cues[name][at] if name in cues else missing for cues, at in places]))
-        return found
-
-    def _indexes(self, rows: list[int]) -> Iterable[tuple[FaceIndex, Timeline, Rows]]:
-        if rows:
-            yield self.face_index, self.timeline, as_rows(rows)
-        if examples := [row for row in rows if self.entries[row].feedback != NO_FEEDBACK]:
-            yield self.example_index, self.example_timeline, as_rows(examples)
-
-    def _remove(self, photo_ids: list[str]) -> None:
-        self.scene_index.remove(self.scenes(photo_ids)[0])
-        rows = [row for photo_id in photo_ids for row in self.rows_of.pop(photo_id)]
-        for index, timeline, members in self._indexes(rows):
-            index.remove(members)
-            timeline.remove(self.moments(members))
-        for row in rows:
-            entry = self.entries.pop(row)
-            self.row_of.pop(entry.instance_id, None)
-            for person_id in entry.feedback.rejected:
-                self.rejections[person_id].remove(row)
-                if not self.rejections[person_id]:
-                    del self.rejections[person_id]
-            if (tag := entry.feedback.tag) is not None:
-                self.tags[tag].remove(row)
-                if not self.tags[tag]:
-                    del self.tags[tag], self._tag_codes[tag]
-        for photo_id in photo_ids:
-            del self.subjects[photo_id]
-        self.faces[rows] = 0
-        self._free += rows
-
-    def _add(self, subjects: Mapping[str, Subject]) -> list[int]:
-        self.subjects.update(subjects)
-        rows, facts, faces = [], [], {}
-        for photo_id, subject in subjects.items():
-            self.rows_of[photo_id] = []
-            photo = next(self._photo_codes)
-            album = 0 if subject.album_id is None else 1 + crc32(subject.album_id.encode(errors="replace"))
-            taken_at_s = self.time_zones.utc_s(subject)
-            untimed = range(len(subject.feedback)) if taken_at_s is None else echoes(subject)
-            face_cue = subject.instances.cues.get("face") if "face" in self.cue_names else None
-            for position, (instance_id, said) in enumerate(
-                zip(subject.instance_ids, subject.feedback, strict=True)
-            ):
-                if said.ignored:
-                    continue
-                row = self.row_of[instance_id] = self._take_row()
-                self.entries[row] = Entry(photo_id, position, instance_id, said)
-                self.rows_of[photo_id].append(row)
-                if said.tag is not None:
-                    self.tags.setdefault(said.tag, set()).add(row)
-                for person_id in said.rejected:
-                    self.rejections.setdefault(person_id, set()).add(row)
-                if face_cue is not None and not said.aside:
-                    faces[row] = face_cue[position]
-                rows.append(row)
-                tag = 0 if said.tag is None else self._tag_codes[said.tag]
-                time_s = np.nan if position in untimed or said.aside else taken_at_s
-                facts.append((photo, album, time_s, tag, subject.instances.boxes("body")[position], 0, 0, 0))
-        self.columns[rows] = np.array(facts, dtype=_COLUMNS)
-        if faces:
-            self._add_faces(as_rows(faces), np.array(list(faces.values())))
-        return rows
-
-    def _add_faces(self, rows: Rows, faces: NDArray[np.int8]) -> None:
-        if not self.faces.shape[1]:
-            self.faces = np.zeros((len(self.columns), faces.shape[1]), dtype=np.float32)
-        self.faces[rows] = centred(faces, self._mean_face)
-        entries = (self.entries[row] for row in rows.tolist())
-        quality = np.array(
-            [self.subjects[each.photo_id].instances.quality[each.position] for each in entries]
-        )
-        self.columns["face_trust"][rows] = face_trust(quality) * faces.any(axis=1)
-        self.columns["face_yaw"][rows] = quality[:, QUALITIES.index("face_yaw")]
-        if len(self._youth) == faces.shape[1] + 1:
-            self.columns["youth"][rows] = (unit(faces) @ self._youth[:-1] + self._youth[-1]).clip(0, 1)
-
-    def _take_row(self) -> int:
-        if not self._free:
-            size = len(self.columns)
-            extra = max(8, size // 4)
-            self.columns = np.concatenate([self.columns, np.zeros(extra, dtype=_COLUMNS)])
-            self.faces = np.concatenate(
-                [self.faces, np.zeros((extra, self.faces.shape[1]), dtype=np.float32)]
-            )
-            self._free = list(reversed(range(size, size + extra)))
-        return self._free.pop()
+def _scattered(
+    column: pa.ChunkedArray, places: Rows, count: int, encode: Callable[[Rows, Floats], Vectors]
+) -> Vectors:
+    """The column's vectors as codes in `count` rows. Those whose place is -1 are dropped."""
+    ends = [
+        np.frombuffer(each.buffers()[1], np.int32)[[each.offset, each.offset + len(each)]]
+        for each in column.chunks
+        if len(each)
+    ]
+    width = sum(int(stop - start) for start, stop in ends) // max(len(places), 1)
+    codes, done = np.zeros((count + 1, width), dtype=np.int8), 0
+    for chunk, (start, stop) in zip(filter(len, column.chunks), ends, strict=True):
+        vectors = np.frombuffer(chunk.buffers()[2] or b"", np.int8)[start:stop].reshape(-1, width or 1)
+        for first in range(0, len(vectors), _BATCH):
+            part = vectors[first : first + _BATCH].astype(np.float32)
+            rows, done = places[done : done + len(part)], done + len(part)
+            codes[rows] = encode(rows, part)
+    return codes[:count]

@@ -27,7 +27,7 @@ SHARPENING = 1.5
 """Chances are raised to this power, so that many small ones do not add up to a cluster."""
 MAX_CLUSTER = 8
 """Larger clusters count as this large: the labelled sets show few people more often."""
-MAX_PEOPLE = 24
+MAX_CROWD = 24
 UNIFORM = 0.72
 """Two people who look this alike wear the same clothes."""
 UNIFORM_MARGIN = 0.08
@@ -115,7 +115,7 @@ class PairFeatures:
             "clashes": np.log1p(chances @ self._different @ chances.T),
             "sizes": _of_both(np.log(sizes)),
             "sureness": _of_both((chances * chances).sum(axis=1) / totals),
-            "people": np.log(min((1 / totals).sum(), MAX_PEOPLE)),
+            "people": np.log(min((1 / totals).sum(), MAX_CROWD)),
             "sparseness": sparseness,
             "likeness_if_sparse": likeness * sparseness,
             "overlap_if_sparse": overlap * sparseness,

@@ -3,13 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from personrec.arrays import Floats
 from personrec.models.calibration import Features
+from personrec.recognition.gallery import Columns
 from personrec.recognition.occasions import DAY_S
-
-Columns = NDArray[Any]
 
 FACE_PRIOR = 1 / 500
 """The odds that two faces of a small library are one person, before looking at them."""

@@ -1,108 +1,117 @@
-"""One user's recogniser: quick answers as photos and feedback arrive, settled ones after a retraining."""
+"""From stored predictions and a changed library to the predictions that must be stored again."""
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
 
-from personrec.models.calibration import (
-    DEFAULT_TARGET_PRECISION,
-    Calibration,
-    committed,
-    threshold_for,
-)
-from personrec.recognition.answers import Answer, Subject, Update
-from personrec.recognition.gallery import Gallery
+import numpy as np
+import pyarrow as pa
+
+from personrec.arrays import Mask
+from personrec.columns import positions
+from personrec.models.calibration import DEFAULT_TARGET_PRECISION, Calibration, committed, threshold_for
+from personrec.recognition.features import PhotoFeatures
+from personrec.recognition.gallery import Gallery, cues_of
 from personrec.recognition.groups import name_groups
-from personrec.recognition.retraining import (
-    Retrained,
-    Snapshot,
-    basis_of,
-    retrain,
-    withdrawn,
-)
-from personrec.recognition.sheet import NO_ANSWER
-from personrec.recognition.state import State
+from personrec.recognition.keyed import pair_key
+from personrec.recognition.links import Linker
+from personrec.recognition.predictions import Prediction, Predictions, Recognised
+from personrec.recognition.refresh import refresh, rows_before
+from personrec.recognition.retraining import retrain
 
-__all__ = ["DEFAULT_TARGET_PRECISION", "Recogniser", "Retrained", "Snapshot", "retrain"]
+CONFIDENCE_STEP = 0.05
+"""A smaller change is not worth a record."""
 
 
-class Recogniser:
-    """Instance ids must be unique within the library."""
+@dataclass(frozen=True, slots=True)
+class Update:
+    predictions: Mapping[str, tuple[Prediction, ...]]
+    """Of the photos where any has changed."""
+    news: Collection[str]
+    """Those of the photos whose change is worth a record."""
+    merged_groups: Mapping[str, str]
+    """Each group id that has ended, to the id that took its members."""
 
-    def __init__(
-        self,
-        cue_names: Collection[str],
-        target_precision: float = DEFAULT_TARGET_PRECISION,
-        calibration: Calibration | None = None,
-    ) -> None:
-        calibration = calibration or committed()
-        gallery = Gallery(cue_names, calibration)
-        self._state = State(gallery, calibration, threshold_for(target_precision))
 
-    @property
-    def nbytes(self) -> int:
-        """Rough memory, beyond the subjects' own arrays."""
-        return self._state.gallery.nbytes + sum(
-            direction.nbytes for direction in self._state.classifier.values()
+def update(
+    before: Gallery,
+    stored: pa.Table,
+    linker: Linker,
+    threshold: float,
+    seed: str,
+    restated: Collection[str] = (),
+    retrained: Recognised | None = None,
+) -> Update:
+    """Bring the predictions `stored` for one gallery in step with the linker's.
+
+    `restated` photos get a record whatever their predictions. A retraining may be of any earlier gallery:
+    what has changed since goes through the quick path, so that a late one never undoes newer events.
+    """
+    gallery = linker.gallery
+    earlier, earlier_ids = Predictions.read(before, stored)
+    source = rows_before(before, gallery)
+    old = earlier.moved(before, gallery, source)
+    if not retrained:
+        new = refresh(Recognised(before, earlier), old[np.arange(len(old))], source, linker, threshold)
+    elif retrained.gallery is gallery:
+        new = retrained.predictions
+    else:
+        source = rows_before(retrained.gallery, gallery)
+        new = refresh(
+            retrained,
+            retrained.predictions.moved(retrained.gallery, gallery, source),
+            source,
+            linker,
+            threshold,
         )
+    groups, group_ids, merged = name_groups(gallery, new.group, old.group, earlier_ids, seed)
+    new = replace(new, group=groups)
 
-    def restore(self, subjects: Mapping[str, Subject], answers: Mapping[str, tuple[Answer, ...]]) -> None:
-        """Load a stored library with its last answers, which stay suggestions."""
-        self._state.gallery.put(subjects)
-        for photo_id, subject in subjects.items():
-            for instance_id, answer in zip(subject.instance_ids, answers.get(photo_id, ()), strict=False):
-                if self._state.is_open(instance_id):
-                    self._state.sheet[instance_id] = answer
+    is_news, is_changed = np.zeros((2, len(gallery.photo_ids)), dtype=bool)
+    is_news[positions(pa.array(restated, pa.string()), gallery.photo_ids)] = True
+    is_news[gallery.photo[_is_news(gallery, old, new)]] = True
+    differs = (old.witness != new.witness) | (old.evidence != new.evidence)
+    differs[
+        np.nonzero(
+            (old.alternatives != new.alternatives) | (abs(old.chances - new.chances) >= CONFIDENCE_STEP)
+        )[0]
+    ] = True
+    is_changed[gallery.photo[differs]] = True
+    # The stored confidence stays the one that was sent, so that small steps cannot add up unseen.
+    new = replace(new, confidence=np.where(is_news[gallery.photo], new.confidence, old.confidence))
+    photos = np.flatnonzero(is_news | is_changed)
+    news = set(gallery.photo_ids.filter(is_news).to_pylist())
+    return Update(
+        _by_photo(gallery, photos, new.write(gallery, gallery.rows_of(photos)[1], group_ids)), news, merged
+    )
 
-    def update(self, changed: Mapping[str, Subject | None], seed: str) -> Update:
-        """Take new, changed or removed (None) photos, and answer for them and all that they affect."""
-        gallery = self._state.gallery
-        before = {
-            photo_id: basis_of(gallery, photo_id) for photo_id in changed if photo_id in gallery.subjects
-        }
-        return self._state.refresh(gallery.put(changed), before, seed)
 
-    def answers(self, photo_ids: Iterable[str]) -> dict[str, tuple[Answer, ...]]:
-        return self._state.answers(photo_ids)
+def settle(
+    photos: Mapping[str, PhotoFeatures],
+    calibration: Calibration | None = None,
+    target_precision: float = DEFAULT_TARGET_PRECISION,
+) -> dict[str, tuple[Prediction, ...]]:
+    """The settled predictions for photos that are held in memory."""
+    gallery = Gallery.of(photos, calibration or committed())
+    found = retrain(Linker(gallery, cues_of(photos)), threshold_for(target_precision))
+    groups, group_ids, _ = name_groups(gallery, found.group, 0 * found.group, [""], "")
+    predictions = replace(found, group=groups).write(gallery, np.arange(len(gallery)), group_ids)
+    return _by_photo(gallery, np.arange(len(photos)), predictions)
 
-    def snapshot(self) -> Snapshot:
-        gallery = self._state.gallery
-        return Snapshot(
-            dict(gallery.subjects), gallery.cue_names, self._state.calibration, self._state.threshold
-        )
 
-    def adopt(self, retrained: Retrained, seed: str) -> Update | None:
-        """Take a retraining's answers, unless it learnt from something that has since been taken back."""
-        gallery, sheet = self._state.gallery, self._state.sheet
-        now = {photo_id: basis_of(gallery, photo_id) for photo_id in gallery.subjects}
-        before = {
-            photo_id: basis for photo_id, basis in retrained.bases.items() if basis != now.get(photo_id)
-        }
-        for photo_id, basis in before.items():
-            if photo_id not in now or any(
-                withdrawn(said, now[photo_id].feedback.get(instance_id))
-                for instance_id, said in basis.feedback.items()
-            ):
-                return None
+def _is_news(gallery: Gallery, old: Predictions, new: Predictions) -> Mask:
+    """Where a name, a group or a confidence has changed, or a name on offer is rejected or forgotten."""
+    is_news: Mask = (old.person != new.person) | (old.group != new.group)
+    is_news |= abs(old.confidence - new.confidence) >= CONFIDENCE_STEP
+    rows, places = np.nonzero(old.alternatives)
+    offered = old.alternatives[rows, places]
+    is_news[rows[(offered < 0) | np.isin(pair_key(rows, offered), gallery.rejections)]] = True
+    return is_news
 
-        self._state.classifier = dict(retrained.classifier)
-        group_ids, merged = name_groups(retrained.groups, sheet, seed)
-        group_of = {
-            member: group_id
-            for group_id, group in zip(group_ids, retrained.groups, strict=True)
-            for member in group
-        }
-        touched = set()
-        for photo_id, basis in now.items():
-            settled = photo_id in retrained.bases
-            for instance_id in basis.feedback:
-                answer, group_id = retrained.answers.get(instance_id, NO_ANSWER), group_of.get(instance_id)
-                if not settled and (group_id := sheet[instance_id].group_id):
-                    group_id = merged.get(group_id, group_id)
-                answer = replace(answer, group_id=group_id) if group_id else answer
-                if answer != sheet[instance_id]:
-                    sheet[instance_id] = answer
-                    touched.add(photo_id)
-        newer = [photo_id for photo_id in now if photo_id in before or photo_id not in retrained.bases]
-        quick = self._state.refresh(newer, before, seed + " quick")
-        merged = {ended: quick.merged_groups.get(heir, heir) for ended, heir in merged.items()}
-        return Update(self._state.answers(touched | quick.answers.keys()), {**merged, **quick.merged_groups})
+
+def _by_photo(
+    gallery: Gallery, photos: np.ndarray, rows: list[Prediction]
+) -> dict[str, tuple[Prediction, ...]]:
+    remaining, sizes = iter(rows), np.diff(gallery.starts)[photos].tolist()
+    photo_ids = gallery.photo_ids.take(photos).to_pylist()
+    return {key: tuple(islice(remaining, size)) for key, size in zip(photo_ids, sizes, strict=True)}

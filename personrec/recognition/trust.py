@@ -1,21 +1,21 @@
 """How much a face or a body can tell."""
 
+from collections.abc import Callable, Collection
 from math import log
 
 import numpy as np
 
 from personrec.arrays import Floats, unit
-from personrec.recognition.answers import Subject
 from personrec.vision.geometry import area, intersection
-from personrec.vision.instances import MIN_FACE_PX, QUALITIES
+from personrec.vision.instances import MIN_FACE_PX, QUALITIES, Instances
 
 CLEAR_FACE_PX = 48
 MIN_FACE_NORM = 4.0
 CLEAR_FACE_NORM = 12.0
 MIN_SHARPNESS = 0.1
 CLEAR_SHARPNESS = 0.5
-ECHO_OVERLAP = 0.7
-ECHO_LIKENESS = 0.6
+DUPLICATE_OVERLAP = 0.7
+DUPLICATE_LIKENESS = 0.6
 
 
 def face_trust(quality: Floats) -> Floats:
@@ -32,24 +32,25 @@ def face_trust(quality: Floats) -> Floats:
     return np.asarray(np.minimum(large, sharp).clip(0, 1) * legible.clip(0.05, 1), dtype=np.float32)
 
 
-def echoes(subject: Subject) -> set[int]:
+def duplicate_detections(
+    instances: Instances, tagged: Collection[int], with_cues: Callable[[], Instances]
+) -> tuple[int, ...]:
     """The rows whose body box mostly shows somebody who has a surer box: a double, or a person far behind.
 
     Their clothes are not their own, and as rivals they would count against the very person that they show.
     """
-    instances = subject.instances
-    if len(instances) < 2 or "body" not in instances.cues:
-        return set()
+    if len(instances) < 2:
+        return ()
     boxes = instances.boxes("body")
     sizes = area(boxes)
-    doubled = intersection(boxes, boxes) > ECHO_OVERLAP * np.minimum.outer(sizes, sizes)
-    if doubled.sum() <= len(instances):
-        return set()
-    bodies = unit(instances.cues["body"])
-    doubled &= bodies @ bodies.T > ECHO_LIKENESS
-    tagged = np.array([said.tag is not None for said in subject.feedback])
+    doubled = intersection(boxes, boxes) > DUPLICATE_OVERLAP * np.minimum.outer(sizes, sizes)
+    if doubled.sum() <= len(instances) or "body" not in (cues := with_cues().cues):
+        return ()
+    bodies = unit(cues["body"])
+    doubled &= bodies @ bodies.T > DUPLICATE_LIKENESS
+    rows = range(len(instances))
     kept: list[int] = []
-    for row in np.argsort(-(instances.quality_of("body_score") + tagged), kind="stable").tolist():
-        if tagged[row] or not doubled[row, kept].any():
+    for row in np.argsort(-instances.quality_of("body_score") - [r in tagged for r in rows], kind="stable"):
+        if row in tagged or not doubled[row, kept].any():
             kept.append(row)
-    return set(range(len(instances))).difference(kept)
+    return tuple(row for row in rows if row not in kept)

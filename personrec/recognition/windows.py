@@ -1,13 +1,17 @@
 """Instances that were photographed close together, in windows of bounded size."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from personrec.arrays import Floats, Mask, Rows
 from personrec.models.calibration import Features, Weights, log_odds
-from personrec.recognition.gallery import APPEARANCE_CUES, Gallery, as_rows
-from personrec.recognition.occasions import OCCASION_S, Moment, share_occasion
+from personrec.recognition.features import APPEARANCE_CUES
+from personrec.recognition.gallery import Gallery, ReadCues
+from personrec.recognition.keyed import pair_key
+from personrec.recognition.occasions import ALBUM_OCCASION_S, OCCASION_S, share_occasion
 from personrec.recognition.pair_features import Constraints, PairFeatures
 from personrec.recognition.pairs import FACE_PRIOR, face_features, other_face
 from personrec.vision.geometry import iou
@@ -24,51 +28,64 @@ SAME_PLACE = 0.65
 """How alike the scenes of a burst are."""
 
 
-def windows(gallery: Gallery, rows: Rows, face_weights: Weights) -> Iterator["Window"]:
-    """The rows in blocks of time, each with the nearest rows and tags of its occasion."""
-    for block in _blocks(gallery, rows) if gallery.has_appearance else ():
-        span = block[0], block[-1], REACH
-        around = {*gallery.timeline.around(*span), *gallery.example_timeline.around(*span)}
-        if len({gallery.entries[row].photo_id for row in around}) > 1:
-            window = Window(gallery, as_rows(row for *_, row in block), as_rows(sorted(around)), face_weights)
-            if window.comparable.any():
-                yield window
+class Block(NamedTuple):
+    """Rows of whole photos, and all that they are compared with, themselves included and in rising order."""
+
+    rows: Rows
+    around: Rows
 
 
-def _blocks(gallery: Gallery, rows: Rows) -> Iterator[list[Moment]]:
-    """Whole photos that follow each other on the timeline, so that what lies around them is bounded."""
-    photo_ids = {gallery.entries[row].photo_id for row in rows.tolist()}
-    block: list[Moment] = []
-    for moment in sorted(gallery.moments(as_rows(row for key in photo_ids for row in gallery.rows_of[key]))):
-        is_next_photo = block and moment[1] != block[-1][1]
-        if is_next_photo and (
-            moment[0] - block[-1][0] > OCCASION_S or gallery.timeline.count(block[0], moment) > BLOCK
-        ):
-            yield block
-            block = []
-        block.append(moment)
-    if block:
-        yield block
+def occasion_blocks(gallery: Gallery, rows: Rows) -> Iterator[Block]:
+    """The blocks of time that hold any of these rows, each with the nearest rows and tags of its occasion.
+
+    The cuts depend on the occasion alone, so a block's links hold for as long as its rows do.
+    """
+    if not (len(line := gallery.timeline) and gallery.has_appearance.any()):
+        return
+    time_s, places = gallery.time_s[line], np.arange(len(line))
+    begins = np.diff(time_s, prepend=-np.inf) > OCCASION_S
+    occasion = begins.cumsum() - 1
+    photo_start = np.maximum.accumulate(places * (np.diff(gallery.photo[line], prepend=-1) != 0))
+    is_long = np.bincount(occasion)[occasion] > BLOCK + 2 * REACH
+    part = is_long * (photo_start - np.flatnonzero(begins)[occasion]) // BLOCK
+    cuts = np.append(np.flatnonzero(begins | (np.diff(part, prepend=0) != 0)), len(line))
+    wanted = np.zeros(len(gallery), dtype=bool)
+    wanted[rows] = True
+    examples = np.flatnonzero(gallery.is_example[line])
+    for number in np.unique(cuts.searchsorted(np.flatnonzero(wanted[line]), "right") - 1).tolist():
+        start, stop = cuts[number : number + 2].tolist()
+        first, last = time_s.searchsorted(
+            [time_s[start] - ALBUM_OCCASION_S, time_s[stop - 1] + ALBUM_OCCASION_S + 1]
+        )
+        reach = REACH if is_long[start] else min(REACH, max(REACH // 3, REACH + (BLOCK - stop + start) // 2))
+        earliest, before, after, latest = examples.searchsorted([first, start, stop, last])
+        near = places[max(start - reach, first) : min(stop + reach, last)]
+        around = np.union1d(
+            line[near], line[examples[max(before - REACH, earliest) : min(after + REACH, latest)]]
+        )
+        photos = gallery.photo[around]
+        if photos[0] != photos[-1] and gallery.has_appearance[photos].any():
+            yield Block(np.sort(line[start:stop]), around)
 
 
 class Window:
     """Some rows, and those around them in time. Matrices are (around, around)."""
 
-    def __init__(self, gallery: Gallery, rows: Rows, around: Rows, face_weights: Weights) -> None:
-        """`around` is sorted and includes `rows`."""
-        self.rows, self.around = rows, around
-        self.own = np.searchsorted(around, rows)
-        columns, cues = gallery.columns[around], gallery.cues(APPEARANCE_CUES, around)
-        first, itself = columns[:, None], np.eye(len(around), dtype=bool)
+    def __init__(self, gallery: Gallery, block: Block, read_cues: ReadCues) -> None:
+        self.rows, self.around = block
+        self.own = np.searchsorted(self.around, self.rows)
+        cues = gallery.appearance(self.around, APPEARANCE_CUES, read_cues)
+        first, columns = gallery[self.around[:, None]], gallery[self.around]
         trust, yaw, tags = columns["face_trust"], columns["face_yaw"], columns["tag"]
+        faces, itself = gallery.faces(self.around), np.eye(len(self.around), dtype=bool)
 
-        similarity = gallery.faces[around] @ gallery.faces[around].T
+        similarity = faces @ faces.T
         together = (first["photo"] == columns["photo"]) & ~itself
         other_faces = other_face(similarity, np.minimum.outer(trust, trust), np.maximum.outer(yaw, yaw))
         self.same: Mask = itself | (_both(tags != 0) & (first["tag"] == tags))
         self.different: Mask = (together | _both(tags != 0) | other_faces) & ~self.same
         """Surely two people."""
-        rejected = _rejections(gallery, around)
+        rejected = _rejections(gallery, self.around)
 
         scenes = cues["scene"] @ cues["scene"].T
         gap_s = np.abs(first["time_s"] - columns["time_s"])
@@ -78,22 +95,22 @@ class Window:
         chests = cues["body"][:, cues["body"].shape[1] * CHEST_STRIPE // STRIPES :]
         self.comparable: Mask = near & _both(np.any(chests, axis=1)) & ~self.different & ~self.same
         self.comparable &= ~(rejected | rejected.T)
-        if not self.comparable.any():
-            return
 
         prior = np.log(FACE_PRIOR, dtype=np.float32)
-        face_odds = log_odds(face_weights, face_features(first, columns, similarity))
+        face_odds = log_odds(gallery.calibration.face, face_features(first, columns, similarity))
         self.face_odds = np.where(_both(trust > 0), face_odds, prior)
-        self._pairs = PairFeatures(
-            cues,
-            Constraints(together, self.same, self.different, self.comparable, rejected, tags),
-            {
-                "face": (self.face_odds - prior).clip(-6, 8),
-                # Boxes on one spot of one scene share their background, whoever stands in them.
-                "backdrop": iou(columns["xyxy"], columns["xyxy"]) * scenes,
-                "burst": _burst(first["xyxy"], columns["xyxy"], gap_s.astype(np.float32)),
-            },
-        )
+        self._cues, xyxy = cues, cues["xyxy"]
+        self._known = Constraints(together, self.same, self.different, self.comparable, rejected, tags)
+        self._given = {
+            "face": (self.face_odds - prior).clip(-6, 8),
+            # Boxes on one spot of one scene share their background, whoever stands in them.
+            "backdrop": iou(xyxy, xyxy) * scenes,
+            "burst": _burst(xyxy[:, None], xyxy, gap_s.astype(np.float32)),
+        }
+
+    @cached_property
+    def _pairs(self) -> PairFeatures:
+        return PairFeatures(self._cues, self._known, self._given)
 
     def log_odds(self, rounds: Sequence[Weights]) -> Floats:
         """After one or more rounds. It is minus infinity where two rows are not comparable."""
@@ -109,11 +126,10 @@ class Window:
 
 def _rejections(gallery: Gallery, rows: Rows) -> Mask:
     """Where the first has had the second's tag rejected."""
-    said = [gallery.entries[row].feedback for row in rows.tolist()]
     rejected = np.zeros((len(rows), len(rows)), dtype=bool)
-    for place, each in enumerate(said):
-        if each.rejected:
-            rejected[place] = [other.tag in each.rejected for other in said]
+    refusing = np.isin(rows, gallery.rejections >> 32)
+    if refusing.any():
+        rejected[refusing] = np.isin(pair_key(rows[refusing, None], gallery.tag[rows]), gallery.rejections)
     return rejected
 
 

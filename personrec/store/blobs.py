@@ -20,7 +20,7 @@ from personrec.photos.s3 import check_s3_endpoint
 
 
 class StoreUnavailableError(Exception):
-    """A passing fault: a full disk, a lost mount, an unreachable S3."""
+    """A transient fault: a full disk, a lost mount, an unreachable S3."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,9 +1,8 @@
-"""A store: every user's history, the marks of owed work, and a few remembered choices."""
+"""A store: every user's commit log, the outbox, and its config."""
 
 import json
 import uuid
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -12,10 +11,10 @@ from personrec.errors import SetupError
 from personrec.models.bundle import CueSet
 from personrec.models.tuning import Tuning
 from personrec.photos.redact import redact
-from personrec.store.blobs import StoreUnavailableError, open_blobs
-from personrec.store.commit_file import FORMAT, UnreadableStoreError
-from personrec.store.history import History, user_key
-from personrec.store.marks import EVERYTHING, Marks
+from personrec.store.blobs import Blobs, StoreUnavailableError, open_blobs
+from personrec.store.files import FORMAT
+from personrec.store.log import CommitLog, user_key
+from personrec.store.outbox import Outbox
 
 Consent = Literal["required", "assumed"]
 _CONFIG = "store.json"
@@ -33,7 +32,9 @@ class StoreConfig(BaseModel):
     tuning: str | None = None
     """The id of the tuning that new photos get."""
     served: bool = False
-    """Whether records go to a topic. Then only the service may clear marks."""
+    """Whether records go to a topic, and all that the store held before are in the outbox."""
+    announced_through: str = ""
+    """Until then: the key of the last user whose records were put there."""
 
 
 class Binding(BaseModel):
@@ -51,15 +52,16 @@ def unknown_user(user_id: str) -> SetupError:
 
 
 class Store:
-    def __init__(self, location: str) -> None:
+    def __init__(self, location: str, blobs: Blobs | None = None) -> None:
         """`location` is a folder or `s3://bucket/prefix`. Nothing is read or written yet."""
         self.location = location
-        self.blobs = open_blobs(location)
-        self.marks = Marks(self.blobs)
+        self.blobs = blobs or open_blobs(location)
+        self.outbox = Outbox(self.blobs)
+        self._has_format = False
         self._tunings: dict[str, Tuning] = {}
 
-    def history(self, user_id: str) -> History:
-        return History(self.blobs, user_key(user_id))
+    def log(self, user_id: str) -> CommitLog:
+        return CommitLog(self.blobs, user_key(user_id))
 
     def user_keys(self) -> Sequence[str]:
         return sorted(self.blobs.folders("users"))
@@ -97,7 +99,7 @@ class Store:
             raise SetupError(f"{where} is damaged; restore it, or run `serve --rebind`.") from None
 
     def is_served(self) -> bool:
-        """Whether the marks are the service's to clear. It binds the store before it looks for any."""
+        """Whether the outbox is the service's to clear. It binds the store before it looks there."""
         return self.existing_config().served or self.binding() is not None
 
     def bind(self, binding: Binding, *, overwrite: bool = False) -> None:
@@ -118,16 +120,11 @@ class Store:
             self._tunings[tuning_id] = Tuning.from_bytes(content, where)
         return self._tunings[tuning_id]
 
-    def begin_serving(self) -> None:
-        """From now on records go to a topic, beginning with all that the store already holds."""
-        config = self.existing_config()
-        if config.served:
-            return
-        for key in self.user_keys():
-            with suppress(UnreadableStoreError):
-                if user_id := History(self.blobs, key).owner():
-                    self.marks.add(user_id, EVERYTHING)
-        self.remember(config.model_copy(update={"served": True}))
+    def raise_format(self) -> None:
+        """Before anything of today's format is written, so that older releases refuse to start."""
+        if not self._has_format and (config := self.config()) and config.format < FORMAT:
+            self.remember(config.model_copy(update={"format": FORMAT}))
+        self._has_format = True
 
     def check(self) -> None:
         """Prove that the store takes writes, and refuses a second create of one name."""

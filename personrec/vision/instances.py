@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -69,6 +69,13 @@ class Instances:
             and all(np.array_equal(vectors, other.cues[name]) for name, vectors in self.cues.items())
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As plain bytes, since Ray takes longer over each small array than over its content."""
+        arrays: dict[str, Any] = {"xyxy": self.xyxy, "quality": self.quality, **self.cues}
+        return _unpickled, (
+            [(name, each.dtype.str, each.shape, each.tobytes()) for name, each in arrays.items()],
+        )
+
     def __len__(self) -> int:
         return len(self.xyxy)
 
@@ -91,3 +98,8 @@ class Instances:
             np.concatenate([part.quality for part in parts]),
             {name: np.concatenate([part.cues[name] for part in parts]) for name in parts[0].cues},
         )
+
+
+def _unpickled(parts: list[tuple[str, str, tuple[int, ...], bytes]]) -> Instances:
+    arrays = {name: np.ndarray(shape, dtype, content) for name, dtype, shape, content in parts}
+    return Instances(arrays.pop("xyxy"), arrays.pop("quality"), arrays)

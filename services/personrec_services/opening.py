@@ -1,17 +1,18 @@
-"""What a command settles before it applies events: the store's choices, and the models."""
+"""What a command settles before it applies events: the store's config, and the models."""
 
 from pathlib import Path
 
 from personrec.errors import SetupError
 from personrec.library.extraction import Read
-from personrec.library.library import Policy
+from personrec.library.policy import Policy
 from personrec.models.bundle import Bundle, CueSet
 from personrec.models.specs import fetch_weights
 from personrec.models.tuning import Tuning
 from personrec.photos.source import PhotoSource
 from personrec.reader import versions_with_retries
 from personrec.store.store import Store, StoreConfig
-from personrec.tagger import Tagger
+from personrec.users.applying import Applier
+from personrec.users.writer import Writer
 from personrec_services.settings import ModelSettings, TaggingSettings, TuningSettings
 
 
@@ -76,9 +77,14 @@ def _check_same_models(stored: StoreConfig, cues: CueSet, tuning: Tuning | None)
             )
 
 
-def open_tagger(settings: TaggingSettings, read: Read) -> Tagger:
+def open_writer(settings: TaggingSettings, live: bool) -> Writer:
     store = Store(settings.store)
     policy = Policy(store.existing_config().consent != "required", settings.target_precision)
+    return Writer(store, policy, settings.library_cache_mb * 2**20, is_backfill=not live)
+
+
+def open_applier(settings: TaggingSettings, read: Read, live: bool) -> Applier:
     buckets = PhotoSource([root for root in settings.photo_root if root.lower().startswith("s3://")])
-    list_versions = versions_with_retries(buckets, settings.fetch_deadline_s)
-    return Tagger(store, read, policy, settings.library_cache_mb * 2**20, list_versions)
+    return Applier(
+        open_writer(settings, live), read, versions_with_retries(buckets, settings.fetch_deadline_s)
+    )

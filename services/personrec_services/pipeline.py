@@ -1,12 +1,14 @@
 """Places the pool and the shards on Ray, and restarts a shard that dies."""
 
 import asyncio
+import gc
 import logging
 import signal
 import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import ray
@@ -16,7 +18,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from personrec.errors import SetupError
 from personrec.library.extraction import Read
 from personrec.models.bundle import Bundle
-from personrec.recognition.recogniser import Retrained, Snapshot, retrain
+from personrec.users import jobs
+from personrec.users.writer import Writer
 from personrec_services.extraction.actor import ExtractorActor
 from personrec_services.extraction.client import ExtractionClient
 from personrec_services.extraction.pool import Pool, PoolPlan
@@ -24,6 +27,7 @@ from personrec_services.extraction.resources import plan_resources
 from personrec_services.health import Health
 from personrec_services.logs import start_logging
 from personrec_services.metrics import merged
+from personrec_services.opening import open_writer
 from personrec_services.settings import PipelineSettings
 from personrec_services.shard.assignment import WorkerLostError
 from personrec_services.shard.messages import Stream
@@ -36,21 +40,30 @@ _WATCH_EVERY_S = 0.25
 _HEALTH_TIMEOUT_S = 5.0
 _BOUNDED_RESTARTS = 5
 _POOL_CALLS = 100_000  # Each suspect photo is a call that waits, and heartbeats must still get through.
-# In instances. Ray ends an idle worker within seconds, and starting one costs more than retraining these.
-_MAX_RETRAINED_HERE = 1_000
-_RETRAIN = ray.remote(num_cpus=0, max_retries=2)(retrain)
+# Ray ends an idle worker within seconds, and starting one costs more than retraining this many photos.
+_MAX_RETRAINED_HERE = 10_000
 
 
-def _retrain_here_or_in_task(snapshot: Snapshot) -> Retrained:
-    if sum(len(subject.instances) for subject in snapshot.subjects.values()) <= _MAX_RETRAINED_HERE:
-        return retrain(snapshot)
+@ray.remote(num_cpus=0, max_retries=2)
+def _retrain_in_task(settings: PipelineSettings, live: bool, user_id: str, thorough: bool) -> bool:
+    """It reads and commits by itself, as any writer does."""
+    return jobs.retrain(open_writer(settings, live), user_id, thorough)
+
+
+def _retrain(settings: PipelineSettings, live: bool, writer: Writer, user_id: str, thorough: bool) -> bool:
+    if jobs.status(writer, user_id, thorough).user.photos <= _MAX_RETRAINED_HERE:
+        return jobs.retrain(writer, user_id, thorough)
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     try:
-        retrained: Retrained = ray.get(_RETRAIN.remote(snapshot))
-    except RayTaskError:
-        raise
+        return bool(
+            ray.get(
+                _retrain_in_task.options(scheduling_strategy=here).remote(settings, live, user_id, thorough)
+            )
+        )
+    except RayTaskError as error:
+        raise error.cause from error
     except RayError as error:
         raise WorkerLostError(str(error).partition("\n")[0]) from None
-    return retrained
 
 
 def _start_extraction_client(pool: Any) -> Read:
@@ -63,7 +76,10 @@ def _start_extraction_client(pool: Any) -> Read:
 class ShardActor:
     def __init__(self, settings: PipelineSettings, mode: RunMode, pool: Any) -> None:
         start_logging(settings.log_level)
-        self._shard = Shard(settings, mode, _start_extraction_client(pool), _retrain_here_or_in_task)
+        self._shard = Shard(
+            settings, mode, _start_extraction_client(pool), partial(_retrain, settings, mode.live)
+        )
+        gc.freeze()  # Or each full collection walks all that was imported.
 
     def run(self, open_stream: Callable[[], Stream]) -> None:
         self._shard.run(open_stream)

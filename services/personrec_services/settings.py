@@ -13,7 +13,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from personrec.contract.events import Instant
 from personrec.models.bundle import CueSet
-from personrec.recognition.recogniser import DEFAULT_TARGET_PRECISION
+from personrec.models.calibration import DEFAULT_TARGET_PRECISION
 from personrec.store.store import Consent
 
 

@@ -7,9 +7,8 @@ from itertools import count
 
 import pytest
 
-from personrec.library.library import Policy
 from personrec.photos.source import PhotoSource
-from personrec.tagger import Tagger
+from personrec.users.applying import Applier
 from personrec_services.bridge.notifications import Notifications
 from personrec_services.settings import BridgeSettings
 from tests.bridge.messages import notification, translated
@@ -30,7 +29,7 @@ class Bucket:
         self._client.put_bucket_versioning(Bucket=name, VersioningConfiguration={"Status": "Enabled"})
         self._client.put_object(Bucket=name, Key=self._where["Key"] + ".other", Body=b"")
         self.world, self.roots = World(folder), [f"s3://{name}"]
-        self.world.tagger = Tagger(self.world.store, self._read, Policy(), list_versions=self._versions)
+        self.world.applier = Applier(self.world.writer, self._read, self._versions)
 
     def put(self, cast):
         made = self._client.put_object(**self._where, Body=cast.encode())

@@ -11,16 +11,16 @@ import safetensors.numpy
 
 from personrec.arrays import unit
 from personrec.errors import SetupError
-from personrec.library.library import Library, Policy
+from personrec.library.library import Library
+from personrec.library.policy import Policy
 from personrec.models.bundle import Bundle, tuning_id_in
 from personrec.models.calibration import committed
 from personrec.models.tuning import Projection, Tuning, to_int8
 from personrec.store.store import Store
-from personrec.upgrade import upgrade
 from personrec_services.opening import open_store, remember_models, run_tuning
 from personrec_services.settings import TaggingSettings
 from tests.evaluation.made_up import noise
-from tests.library.world import USER, Camera, World, tag, upload
+from tests.library.world import USER, Camera, World, state_of, tag, upload
 from tests.services.harness import event, last_records, names_in, personrec, write_jsonl
 
 SHRINK = Projection(np.zeros(128, np.float32), noise("axis", 1, 128), np.array([-1], np.float32))
@@ -83,7 +83,7 @@ def test_the_calibration_follows_the_users_cues_whoever_opens_the_store(tmp_path
     plain.settle()
     assert plain.names() == {"a": "Anna", "b": "Anna?", "c": "?"}  # c's face is of another version.
 
-    upgrade(tuned.tagger, USER, tuned.camera.cue_versions, lambda *_: None)
+    tuned.upgrade(cue_versions=tuned.camera.cue_versions)
     plain.send(tag("c", "Anna"))
     plain.settle()
     assert plain.names() == {"a": "Anna", "b": "?", "c": "Anna"}
@@ -92,7 +92,7 @@ def test_the_calibration_follows_the_users_cues_whoever_opens_the_store(tmp_path
     with pytest.raises(SetupError, match="is missing; give the trained file"):
         World(tmp_path).send(upload("d", "anna"))
     with pytest.raises(SetupError, match="need the tuning"):
-        Library(USER, plain.state(), Policy())
+        Library(USER, plain.state(), Policy()).predictor.retrain()
 
 
 def test_replaying_the_store_brings_a_tuning_to_its_users(tmp_path, sample, face_models):
@@ -108,7 +108,7 @@ def test_replaying_the_store_brings_a_tuning_to_its_users(tmp_path, sample, face
 
     def replay(source, **options):
         personrec("replay", source, store=store, photo_root=sample, models=face_models, out=out, **options)
-        face = Store(str(store)).history("u").load().cues["lawn"].instances.cues["face"]
+        face = state_of(Store(str(store)), "u").detections.with_cues("lawn").instances.cues["face"]
         return names_in(last_records(out)["u", "lawn"]), face, Store(str(store)).config().tuning
 
     names, plain_face, chosen = replay(write_jsonl(tmp_path / "in.jsonl", events), cues="face")
@@ -136,7 +136,7 @@ def test_a_new_store_keeps_its_tuning_until_an_upgrade_says_otherwise(tmp_path, 
     open_store(without, may_change_models=True)
 
     assert (run_tuning(plain).id, run_tuning(without)) == (tuning.id, None)
-    remember_models(without, "face")
+    remember_models(without, Bundle("face"))
     assert run_tuning(plain) is None
 
 

@@ -136,7 +136,7 @@ def test_future_stamps_that_a_release_stored_lose_too(tmp_path):
     def as_released(library):
         library.state.user = replace(library.state.user, latest_us=None)
 
-    old.tagger.edit(USER, as_released)
+    old.writer.change(USER, as_released)
     world = world_at(tmp_path, 0)
     world.send(say("person.untagged", "a", 0), upload("c", "cleo", 0))
     assert world.names() == {"a": "?", "b": "Ben", "c": "?"}

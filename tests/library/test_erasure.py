@@ -4,21 +4,34 @@ import weakref
 
 import pytest
 
-from personrec.store import cache
-from tests.library.world import USER, World, event, tag, upload
+from personrec.users import cache
+from tests.library.world import USER, World, cut_small, event, tag, upload
 from tests.services.harness import eventually
 from tests.store.searching import everything_in
 
 
+@pytest.fixture(params=["small", "large"])
+def layout(request, monkeypatch):
+    if request.param == "large":
+        cut_small(monkeypatch)
+
+
+def held(world):
+    """A weak reference to the faces in the writer's cache."""
+    return world.writer.query(USER, lambda library: weakref.ref(library.predictor.gallery.face_codes))
+
+
+@pytest.mark.usefixtures("layout")
 @pytest.mark.parametrize("minutes", [(1, 2, 3), (None, None, None), (5, 5, 5)])
 def test_erasure_leaves_only_the_marker_and_older_events_restore_nothing(tmp_path, minutes):
     world = World(tmp_path)
     history = [upload("holiday", "anna", minutes[0], album_id="an-album"), tag("holiday", "Anna", minutes[1])]
     world.send(*history)
-    vectors = world.tagger.view(
-        USER, lambda library: weakref.ref(library.state.cues["holiday"].instances.cues["face"])
+    in_memory, vector = (
+        held(world),
+        world.state().detections.with_cues("holiday").instances.cues["face"].tobytes(),
     )
-    secrets = [USER.encode(), b"holiday", b"Anna", b"anna", b"an-album", vectors().tobytes()]
+    secrets = [USER.encode(), b"holiday", b"Anna", b"anna", b"an-album", vector]
     assert all(secret in everything_in(tmp_path) for secret in secrets)
     revision = world.records["holiday"].revision
 
@@ -28,7 +41,7 @@ def test_erasure_leaves_only_the_marker_and_older_events_restore_nothing(tmp_pat
     assert receipt.data.request_id == erasure.id
     assert world.records["holiday"].deleted
     gc.collect()
-    assert vectors() is None
+    assert in_memory() is None
     files = sorted(tmp_path.rglob("*.*"))
     world.restart()
     assert not world.send(*history, erasure).records
@@ -41,6 +54,7 @@ def test_erasure_leaves_only_the_marker_and_older_events_restore_nothing(tmp_pat
     assert world.records["holiday"].revision > revision + 1
 
 
+@pytest.mark.usefixtures("layout")
 def test_a_deleted_photo_and_a_deleted_name_leave_the_disk(tmp_path):
     world = World(tmp_path)
     world.send(
@@ -51,11 +65,11 @@ def test_a_deleted_photo_and_a_deleted_name_leave_the_disk(tmp_path):
         b"holiday",
         b"Benjamin",
         b"Benny",
-        world.state().cues["holiday"].instances.cues["body"].tobytes(),
+        world.state().detections.with_cues("holiday").instances.cues["body"].tobytes(),
     ]
 
-    world.send(event("photo.deleted", photo_id="holiday"), event("person.deleted", person_id="Benny"))
     assert all(secret in everything_in(tmp_path) for secret in secrets)
+    world.send(event("photo.deleted", photo_id="holiday"), event("person.deleted", person_id="Benny"))
     world.restart()
     world.settle()
 
@@ -110,13 +124,11 @@ def test_another_process_lets_go_of_an_erased_library(tmp_path, monkeypatch, lar
     idle.send(upload("a", "anna", 1))
     gc.disable()  # An idle process may never collect.
     try:
-        vectors = idle.tagger.view(
-            USER, lambda library: weakref.ref(library.state.cues["a"].instances.cues["face"])
-        )
+        in_memory = held(idle)
         if large:
             time.sleep(0.3)
-            assert vectors() is not None
+            assert in_memory() is not None
         World(tmp_path).send(event("user.erased", 2))
-        eventually(lambda: vectors() is None, 20)
+        eventually(lambda: in_memory() is None, 20)
     finally:
         gc.enable()

@@ -140,9 +140,8 @@ def test_naming_a_group_tags_only_the_members_that_the_user_saw(world):
 def test_a_merged_groups_id_still_resolves_and_an_unknown_one_fails(world):
     world.send(*(upload(name, "anna") for name in "abcd"))
     world.settle()
-    state = (history := world.store.history("the-user")).load()
-    state.groups.update({"first": "second", "second": world.person("a").group_id})
-    history.append(state)
+    merged = {"first": "second", "second": world.person("a").group_id}
+    world.writer.change("the-user", lambda library: library.state.groups.update(merged))
 
     assert (
         world.send(event("group.named", group_id="none", person_id="X")).failures[0].reason == "unknown_group"

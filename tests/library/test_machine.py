@@ -1,22 +1,23 @@
 """Whatever crashes, redeliveries and rival writers come between, the result is that of a calm run."""
 
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import replace
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from personrec.contract.records import DeadLetter, Receipt
-from personrec.library.library import Policy
-from personrec.recognition.recogniser import retrain
-from personrec.tagger import Tagger
+from personrec.contract.records import DeadLetter, Position, Receipt
+from personrec.store.store import Store
+from personrec.users import jobs
+from personrec.users.applying import Applier
+from personrec.users.writer import Writer
 from personrec_services.metrics import ShardMetrics
-from personrec_services.replay.listings import read_events
-from personrec_services.shard.backlog import Batch
-from personrec_services.shard.messages import StreamError
+from personrec_services.shard.backlog import Backlog, Batch
+from personrec_services.shard.messages import Message, StreamError
 from personrec_services.shard.processor import RunMode, UserProcessor
-from tests.library.world import ALL_CUES, USER, Camera, World, event, say, store_on, tag, upload
+from tests.library.world import ALL_CUES, USER, Camera, World, all_entries, cut_small, event, say, tag, upload
 from tests.store.interleaving import MemoryBlobs, Process, Stepped
 
 photos, names, columns = st.sampled_from("abc"), st.sampled_from(["Anna", "Ben", "Cleo"]), st.integers(0, 1)
@@ -58,7 +59,7 @@ calls = st.sampled_from([0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 22, 30, 1000])
 
 
 class Topics:
-    """One owner's outlet into what a consumer holds. It fails for good once another owner has fenced it."""
+    """One owner's sink into what a consumer holds. It fails for good once another owner has fenced it."""
 
     def __init__(self, consumer, receipts):
         self._consumer, self._receipts = consumer, receipts
@@ -75,12 +76,13 @@ def meaning(world):
     """Facts without what depends on revisions and arrival numbers."""
     facts = world.state().facts.items()
     return {
-        key: [replace(fact, stamp=fact.stamp[0], instance_id=None) for fact in said] for key, said in facts
+        key: [replace(fact, stamp=fact.stamp.time_us, instance_id=None) for fact in said]
+        for key, said in facts
     }
 
 
 class Writers(RuleBasedStateMachine):
-    """Each is the service's own courier, and may be paused or killed before any store call or send."""
+    """Each is the service's own processor, and may be paused or killed before any store call or send."""
 
     def __init__(self):
         super().__init__()
@@ -88,32 +90,47 @@ class Writers(RuleBasedStateMachine):
         self.calm, self.rough = World(None, blobs=MemoryBlobs()), World(None, blobs=self.blobs)
         self.log, self.offset = [], 0
         self.receipts, self.due_receipts = set(), set()
-        self.couriers, self.outlets, self.running = {}, {}, {}
+        self.begun_through = 0
+        self.processors, self.sinks, self.running = {}, {}, {}
+        self.patch = pytest.MonkeyPatch()
+        self.patch.setattr("personrec.users.writer.MAX_YIELD_S", 0)
+
+    @initialize(is_large=st.booleans())
+    def choose_size(self, is_large):
+        """A large library lies in segments, and its uploads need no retraining, and so no outbox entry."""
+        if is_large:
+            cut_small(self.patch)
+            self.patch.setattr("personrec.library.library._RETRAIN_GROWTH", 1000)
 
     def start(self, writer, count, settle):
         if writer in self.running:
             self.running[writer].finish()
-        if writer not in self.couriers or self.outlets[writer].fenced:
-            if writer != REPLAY and 1 - writer in self.outlets:
-                self.outlets[1 - writer].fenced = True
-            tagger = Tagger(store_on(Stepped(self.blobs)), Camera(), Policy())
-            self.couriers[writer] = UserProcessor(
-                tagger, RunMode(False, writer != REPLAY, ALL_CUES), retrain, ShardMetrics()
+        is_live = writer != REPLAY
+        if writer not in self.processors or self.sinks[writer].fenced:
+            if is_live and 1 - writer in self.sinks:
+                self.sinks[1 - writer].fenced = True
+            applier = Applier(Writer(Store("", Stepped(self.blobs)), is_backfill=not is_live), Camera())
+            self.processors[writer] = UserProcessor(
+                applier, RunMode(is_live, is_live, ALL_CUES), jobs.retrain, ShardMetrics()
             )
-            seen = (
-                (World(None, blobs=MemoryBlobs()), set()) if writer == REPLAY else (self.rough, self.receipts)
-            )
-            self.outlets[writer] = Topics(*seen)
-        courier, outlet = self.couriers[writer], Stepped(self.outlets[writer])
-        turn = self.log[self.offset : self.offset + count]
-        end = self.offset + len(turn)
+            seen = (self.rough, self.receipts) if is_live else (World(None, blobs=MemoryBlobs()), set())
+            self.sinks[writer] = Topics(*seen)
+        processor, sink = self.processors[writer], self.sinks[writer]
+        start, end = self.offset, min(self.offset + count, len(self.log))
+        batch = [
+            Message(Position(origin="", offset=offset), self.log[offset]) for offset in range(start, end)
+        ]
+        self.begun_through = max(self.begun_through, end * is_live)
 
         def work():
             with suppress(StreamError):
-                if turn:
-                    courier.process(Batch(USER, 0, list(read_events(turn))), outlet)
-                    self.offset = max(self.offset, end)
-                while settle and not courier.settle(USER, 0, outlet, lambda _: nullcontext()):
+                if batch:
+                    processor.process(Batch(USER, 0, batch), Stepped(sink))
+                    # Events that the service has begun come again, whatever a replay does.
+                    if not sink.fenced and (is_live or start >= self.begun_through):
+                        self.offset = max(self.offset, end)
+                found = all_entries(self.rough.store)
+                while settle and not processor.settle(USER, Stepped(sink), Backlog(), found):
                     pass
 
         self.running[writer] = Process(work)
@@ -124,7 +141,7 @@ class Writers(RuleBasedStateMachine):
         self.log += batch
         for each in batch:
             self.calm.send(each)
-        self.due_receipts.update(self.calm.state().user.receipts_owed)
+        self.due_receipts.update(self.calm.state().user.pending_receipts)
 
     @precondition(lambda self: self.calm.state().user.consent is False)
     @rule()
@@ -155,7 +172,7 @@ class Writers(RuleBasedStateMachine):
     def kill(self, writer):
         if writer in self.running:
             self.running.pop(writer).kill()
-            del self.couriers[writer]
+            del self.processors[writer]
 
     @precondition(lambda self: self.offset)
     @rule(back=st.integers(1, 8))
@@ -168,23 +185,30 @@ class Writers(RuleBasedStateMachine):
             (r.revision for r in self.rough.records.values()), default=0
         )
 
-    def owed(self):
+    def pending(self):
         head = self.rough.state().revision
-        return [mark for mark in self.rough.store.marks.of_user(USER) if mark.revision <= head]
+        return [entry for entry in all_entries(self.rough.store) if entry.revision <= head]
 
     def teardown(self):
+        try:
+            self.compare()
+        finally:
+            self.patch.undo()
+
+    def compare(self):
         for writer in list(self.running):
             self.kill(writer)
         self.start(0, len(self.log), settle=False).finish()
-        # As in the service, only a mark brings an owner to a user who has no events.
-        self.start(0, 0, settle=bool(self.owed())).finish()
+        jobs.retrain(self.rough.writer, USER, thorough=True)
+        # As in the service, only an entry brings an owner to a user who has no events.
+        self.start(0, 0, settle=bool(self.pending())).finish()
         self.calm.settle()
         assert meaning(self.rough) == meaning(self.calm)
         assert self.rough.names() == self.calm.names()
         assert self.receipts >= self.due_receipts
-        assert not self.owed()
+        assert not self.pending()
         user = self.rough.state().user
-        assert not (user.purge_owed or user.receipts_owed)
+        assert not (user.purge_from or user.pending_receipts)
 
 
 TestWriters = Writers.TestCase

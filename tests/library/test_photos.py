@@ -3,8 +3,6 @@ from dataclasses import replace
 import pytest
 
 from personrec.errors import Failure
-from personrec.recognition.recogniser import retrain
-from personrec.upgrade import upgrade
 from tests.library.world import ALL_CUES, USER, Camera, World, at, event, say, tag, upload
 
 
@@ -73,19 +71,21 @@ def test_instance_ids_are_not_reused_after_a_deletion(world):
     assert world.person("a").instance_id != first
 
 
-def test_a_late_retraining_does_not_undo_a_withdrawn_tag(world):
+def test_a_late_retraining_does_not_undo_a_withdrawn_tag(large_world):
+    world = large_world
     world.send(upload("a", "anna"), upload("b", "anna"), tag("a", "Anna"))
-    retraining = world.tagger.begin_retraining(USER, thorough=True)
+    retraining = world.writer.query(USER, lambda library: library.predictor.retrain())
     world.send(say("person.untagged", "a"))
 
-    world.take(world.tagger.adopt(USER, retraining, retrain(retraining.snapshot), world.sent))
+    world.writer.change(USER, lambda library: library.predictor.adopt(retraining))
+    world.publish()
 
     assert world.names() == {"a": "?", "b": "?"}
-    assert world.tagger.begin_retraining(USER, thorough=True)
+    assert world.wants_retrain()
 
 
 def test_a_writer_that_loses_the_commit_applies_again_without_extracting_again(world):
-    other = World(world.store.location)
+    other = World(None, blobs=world.store.blobs)
     camera = world.camera
 
     def slow_camera(requests):
@@ -128,11 +128,11 @@ def test_an_upgrade_switches_in_one_commit_and_keeps_ids_and_feedback(tmp_path):
     def watch(request, result):
         seen_meanwhile.append(old.state().user.cue_versions)
 
-    upgrade(new.tagger, USER, ALL_CUES, watch)
+    new.upgrade(watch)
     old.settle()
 
     assert seen_meanwhile == [{"face": "0"}] * 5
-    assert old.state().user.cue_versions == old.state().cues["a"].header.cue_versions == ALL_CUES
+    assert old.state().user.cue_versions == old.state().detections["a"].metadata.cue_versions == ALL_CUES
     assert (old.names(), {key: [p.instance_id for p in r.people] for key, r in old.records.items()}) == before
     assert before[0] == {"a": "Anna Ben", "b": "Anna?", "c": "Ben?", "d": "Ben?", "lost": "Cleo"}
     assert dict(old.state().facts) == facts
@@ -144,7 +144,7 @@ def test_an_upgrade_keeps_people_without_cues_and_those_tagged_while_it_runs(tmp
     ids = [old.person("a", column).instance_id for column in range(3)]
     new = World(tmp_path, lambda requests: Camera()([replace(each, uri="anna,.ben") for each in requests]))
 
-    upgrade(new.tagger, USER, ALL_CUES, lambda *_: old.send(tag("a", "Cleo", column=2)))
+    new.upgrade(lambda *_: old.send(tag("a", "Cleo", column=2)))
     old.settle()
 
     assert [person.instance_id for person in old.records["a"].people] == ids
@@ -159,9 +159,9 @@ def test_an_interrupted_upgrade_does_not_read_a_photo_twice(tmp_path):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        upgrade(new.tagger, USER, ALL_CUES, die)
+        new.upgrade(die)
     new.restart()
-    upgrade(new.tagger, USER, ALL_CUES, die)
+    new.upgrade(die)
 
     assert len(new.camera.requests) == 2
     assert new.state().user.cue_versions == ALL_CUES
@@ -187,7 +187,7 @@ def test_the_same_events_under_new_ids_send_nothing_and_ask_for_no_retraining(wo
 
     for each in history():
         assert not world.send(each).records
-    assert not world.tagger.begin_retraining(USER, thorough=True)
+    assert not world.wants_retrain()
 
 
 def test_a_photo_that_crashed_its_worker_is_tried_again_from_its_dead_letter(tmp_path):

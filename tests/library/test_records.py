@@ -4,11 +4,12 @@ import random
 from datetime import datetime, timedelta, timezone
 
 from personrec.contract.events import MAX_NAME_CHARS
-from personrec.library import verdicts
-from personrec.library.library import Library, Policy
-from personrec.recognition.answers import Answer, Feedback, Subject
+from personrec.library.detections import Detections, Metadata
+from personrec.library.records import people
+from personrec.recognition.features import Feedback, LabelRow, PhotoFeatures
+from personrec.recognition.predictions import Prediction
 from personrec.vision.faces import MAX_PEOPLE
-from tests.library.world import USER, World, upload
+from tests.library.world import World, upload
 from tests.recognition.album import Seen, instances_of
 
 
@@ -17,11 +18,12 @@ def test_a_full_photo_with_the_longest_names_fits_in_a_kafka_message():
         return "".join(chr(random.randrange(0x20000, 0x2A000)) for _ in range(MAX_NAME_CHARS))
 
     ids = tuple(f"{row:024}" for row in range(MAX_PEOPLE))
-    subject = Subject(
+    photo = PhotoFeatures(
         ids, instances_of([Seen("face")] * MAX_PEOPLE, "choir", ("face",)), (Feedback(),) * MAX_PEOPLE
     )
-    answers = [Answer(name(), 0.8, alternatives=((name(), 0.05),) * 3, evidence=("face",)) for _ in ids]
-    assert sum(len(each.model_dump_json().encode()) for each in verdicts.people(subject, answers)) < 900_000
+    found = [Prediction(name(), 0.8, alternatives=((name(), 0.05),) * 3, evidence="face") for _ in ids]
+    shown = people(Detections(Metadata("", ids), photo.instances), LabelRow.of(photo), found)
+    assert sum(len(each.model_dump_json().encode()) for each in shown) < 900_000
 
 
 def test_a_capture_time_keeps_its_offset_or_its_lack_of_one(tmp_path):
@@ -31,6 +33,6 @@ def test_a_capture_time_keeps_its_offset_or_its_lack_of_one(tmp_path):
         upload("phone", "ben", taken_at=local.replace(tzinfo=timezone(timedelta(hours=9)))),
     )
     world.send(upload("camera", "anna", album_id="party"))
-    camera, phone = Library(USER, world.state(), Policy()).naming.subjects.values()
+    camera, phone = world.state().labels.load(["camera", "phone"]).values()
     assert (camera.utc_offset_s, phone.utc_offset_s) == (None, 9 * 3600)
     assert camera.taken_at_s == phone.taken_at_s + 9 * 3600

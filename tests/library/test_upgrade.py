@@ -3,7 +3,7 @@
 import pytest
 
 from personrec.errors import Failure
-from personrec.upgrade import switch_undecided, upgrade
+from personrec.users.upgrade import switch_undecided
 from tests.library.world import ALL_CUES, USER, Camera, World, event, tag, upload
 
 OLD_CUES = {"face": "0"}
@@ -21,7 +21,7 @@ def upgraded(folder, failing, reason):
         results = zip(requests, Camera()(requests), strict=True)
         return [Failure(reason, "") if int(request.photo_id) < failing else good for request, good in results]
 
-    return upgrade(World(folder, read).tagger, USER, ALL_CUES, lambda *_: None)
+    return World(folder, read).upgrade()
 
 
 @pytest.mark.parametrize(
@@ -59,5 +59,5 @@ def test_trashed_photos_hold_nobody_up(tmp_path):
 @pytest.mark.parametrize(("photos", "cues"), [(2, ALL_CUES), (9, OLD_CUES)])
 def test_only_a_small_library_is_switched_on_the_word_of_others(tmp_path, photos, cues):
     old = library_of(tmp_path, photos)
-    switch_undecided(old.tagger, USER, ALL_CUES)
+    switch_undecided(old.writer, USER, ALL_CUES)
     assert old.state().user.cue_versions == cues

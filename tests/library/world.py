@@ -1,7 +1,7 @@
-"""A tagger on a real store, with made-up photos whose `uri` says who is in them.
+"""A writer on a real store, with made-up photos whose `uri` says who is in them.
 
-"anna,ben" shows two faces, left to right. A leading "-" is somebody whom only a hint reveals, and a
-leading "." somebody so small that only a hint gets them cues.
+"anna,ben" shows two faces, left to right. A leading "-" is somebody whom only a user box reveals, and a
+leading "." somebody so small that only a user box gets them cues.
 """
 
 from dataclasses import replace
@@ -13,12 +13,18 @@ import numpy as np
 from personrec.contract.parsing import check_event
 from personrec.contract.records import PhotoPeople
 from personrec.errors import Failure
+from personrec.library import predicting
 from personrec.library.extraction import Extraction
-from personrec.library.library import Policy
-from personrec.recognition.recogniser import retrain
-from personrec.store.marks import Marks
+from personrec.library.policy import Policy
+from personrec.library.records import changed_since
+from personrec.library.state import State
+from personrec.store import compaction
+from personrec.store.layout import FAMILIES
 from personrec.store.store import Store
-from personrec.tagger import Tagger
+from personrec.users import jobs
+from personrec.users.applying import Applier
+from personrec.users.upgrade import upgrade
+from personrec.users.writer import Writer
 from personrec.vision.geometry import pick
 from personrec.vision.instances import Instances
 from tests.recognition.album import Seen, instances_of
@@ -82,17 +88,30 @@ def tag(photo_id, person_id, minute=None, column=0, **data):
     return say("person.tagged", photo_id, minute, column, person_id=person_id, **data)
 
 
-def store_on(blobs):
-    store = Store("in memory")
-    store.blobs, store.marks = blobs, Marks(blobs)
-    return store
+def state_of(store, user_id=USER):
+    return State(store.log(user_id).latest())
+
+
+def all_entries(store):
+    return [entry for queue in store.outbox.queues() for entry in store.outbox.entries(queue)]
+
+
+def cut_small(monkeypatch):
+    """A few photos are treated as a large library: they lie in segments, and are settled later."""
+    monkeypatch.setattr(predicting, "SETTLED_AT_ONCE", -1)
+    monkeypatch.setattr(compaction, "MAX_RECENT_BYTES", 1_000)
+    for name, family in FAMILIES.items():
+        if name != "catalogue":
+            monkeypatch.setitem(
+                FAMILIES, name, family._replace(segment_bytes=4_000 if name == "cues" else 700)
+            )
 
 
 class World:
     """One writer, and a consumer's copy of its output."""
 
     def __init__(self, location, camera=None, blobs=None, **policy):
-        self.store = store_on(blobs) if blobs else Store(str(location))
+        self.store = Store(str(location), blobs)
         self.store.check()
         self.camera = camera or Camera()
         self.policy = Policy(**policy)
@@ -100,8 +119,9 @@ class World:
         self.restart()
 
     def restart(self):
-        self.tagger = Tagger(self.store, self.camera, self.policy)
-        self.sent = None
+        self.writer = Writer(self.store, self.policy)
+        self.applier = Applier(self.writer, self.camera)
+        self.sent = 0
 
     def keep(self, records):
         for record in records:
@@ -111,25 +131,37 @@ class World:
             ):
                 self.records[record.photo_id] = record
 
-    def take(self, outcome):
-        self.keep(outcome.records)
-        self.sent = outcome.revision
-        return outcome
+    def publish(self, _=None):
+        """Take every record that has changed, whoever changed it."""
+        self.sent, records = self.writer.query(
+            USER, lambda each: (each.state.revision, each.records(changed_since(each.state, self.sent)))
+        )
+        self.keep(records)
+        return self.sent
 
     def send(self, *events):
-        return self.take(self.tagger.apply(USER, events, self.sent))
+        outcome = self.applier.apply(USER, events)
+        self.keep(outcome.records)
+        if outcome.readable and outcome.after != self.sent:
+            self.publish()
+        self.sent = max(self.sent, outcome.revision)
+        return outcome
 
     def settle(self):
         """Returns the receipts."""
-        self.send()
-        if retraining := self.tagger.begin_retraining(USER, thorough=True):
-            self.take(self.tagger.adopt(USER, retraining, retrain(retraining.snapshot), self.sent))
+        jobs.retrain(self.writer, USER, thorough=True)
         receipts = []
-        assert self.tagger.tidy(USER, self.sent, thorough=True, send=receipts.extend)
+        assert jobs.finish(self.writer, USER, True, self.publish, receipts.extend)
         return receipts
 
+    def upgrade(self, on_result=lambda *_: None, cue_versions=ALL_CUES):
+        return upgrade(self.writer, self.camera, USER, cue_versions, on_result)
+
+    def wants_retrain(self):
+        return jobs.status(self.writer, USER, thorough=True).wants_retrain
+
     def state(self):
-        return self.store.history(USER).load()
+        return state_of(self.store)
 
     def person(self, photo_id, column=0):
         return next(p for p in self.records[photo_id].people if abs(p.box[0] - place(column)[0]) < 0.01)

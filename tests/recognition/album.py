@@ -5,12 +5,19 @@ from itertools import count
 
 import numpy as np
 
-from personrec.recognition.answers import Answer, Feedback, Subject, Update
-from personrec.recognition.recogniser import Recogniser, retrain
+from personrec.columns import Codec
+from personrec.models.calibration import DEFAULT_TARGET_PRECISION, committed, threshold_for
+from personrec.recognition.features import Feedback, PhotoFeatures
+from personrec.recognition.gallery import Gallery, cues_of
+from personrec.recognition.links import LinkCache, Linker
+from personrec.recognition.predictions import Prediction, Recognised
+from personrec.recognition.recogniser import CONFIDENCE_STEP, Update, update
+from personrec.recognition.retraining import retrain
 from personrec.vision.appearance_cues import dimensions
 from personrec.vision.instances import QUALITIES, Instances
 
 DIMENSIONS = {"face": 128, **dimensions()}
+STORED = Codec(tuple[Prediction, ...], "predictions")
 MINUTE_S, HOUR_S, DAY_S = 60.0, 3600.0, 86400.0
 SAME_FACE, SAME_CLOTHES, SAME_PLACE = 0.72, 0.8, 0.8
 
@@ -68,14 +75,15 @@ def instances_of(people: list[Seen], salt: str, cues=tuple(DIMENSIONS)) -> Insta
 
 
 class Album:
-    """A recogniser, with the subjects and answers that its caller keeps."""
+    """Photos, and the predictions and links that a library would store for them."""
 
-    def __init__(self, cues=tuple(DIMENSIONS), settling=False, **settings):
-        self.cues, self.settling, self.settings = cues, settling, settings
-        self.recogniser = Recogniser(cues, **settings)
-        self.subjects: dict[str, Subject] = {}
-        self.answers: dict[str, tuple[Answer, ...]] = {}
+    def __init__(self, cues=tuple(DIMENSIONS), settling=False, target_precision=DEFAULT_TARGET_PRECISION):
+        self.cues, self.settling, self.threshold = cues, settling, threshold_for(target_precision)
+        self.photos: dict[str, PhotoFeatures] = {}
+        self.predictions: dict[str, tuple[Prediction, ...]] = {}
         self.merged: dict[str, str] = {}
+        self.links = LinkCache({}, {})
+        self._gallery = Gallery.of({}, committed())
         self._seeds = map(str, count())
 
     def add(
@@ -85,80 +93,85 @@ class Album:
         feedback = tuple(Feedback(seen.tag) for seen in people)
         self.put(
             {
-                photo_id: Subject(
+                photo_id: PhotoFeatures(
                     ids, instances_of(list(people), photo_id, self.cues), feedback, at, album, offset_s
                 )
             }
         )
 
     def say(self, photo_id: str, row: int = 0, **feedback) -> None:
-        said = list(self.subjects[photo_id].feedback)
+        said = list(self.photos[photo_id].feedback)
         said[row] = Feedback(**feedback)
-        self.put({photo_id: replace(self.subjects[photo_id], feedback=tuple(said))})
+        self.put({photo_id: replace(self.photos[photo_id], feedback=tuple(said))})
 
-    def put(self, changed: dict[str, Subject | None]) -> None:
-        for photo_id, subject in changed.items():
-            self.subjects.pop(photo_id, None)
-            self.answers.pop(photo_id, None)
-            if subject:
-                self.subjects[photo_id] = subject
-        self._take(self.recogniser.update(changed, next(self._seeds)))
+    def put(self, changed: dict[str, PhotoFeatures | None]) -> None:
+        self.photos = {key: photo for key, photo in (self.photos | changed).items() if photo}
+        self._update(Gallery.of(self.photos, committed()), list(changed.keys() & self.photos.keys()))
         if self.settling:
             self.settle()
 
-    def adopt(self, retrained) -> bool:
-        update = self.recogniser.adopt(retrained, next(self._seeds))
-        if update is not None:
-            self._take(update)
-        return update is not None
+    def retrain(self) -> Recognised:
+        return Recognised(self._gallery, retrain(self._linker(self._gallery), self.threshold))
 
-    def settle(self) -> None:
-        assert self.adopt(retrain(self.recogniser.snapshot()))
+    def adopt(self, retrained: Recognised) -> Update:
+        return self._update(self._gallery, [], retrained)
 
-    def restart(self) -> None:
-        self.recogniser = Recogniser(self.cues, **self.settings)
-        self.recogniser.restore(self.subjects, self.answers)
+    def settle(self) -> Update:
+        """Every record is restated, so that the confidences are exact."""
+        return self._update(self._gallery, list(self.photos), self.retrain())
 
     def name(self, photo_id: str, row: int = 0) -> str | None:
-        return self.answers[photo_id][row].person_id
+        return self.predictions[photo_id][row].person_id
 
     def group(self, photo_id: str, row: int = 0) -> str | None:
-        return self.answers[photo_id][row].group_id
+        return self.predictions[photo_id][row].group_id
 
     def offered(self, photo_id: str, row: int = 0) -> set[str]:
-        answer = self.answers[photo_id][row]
-        return {answer.person_id, *dict(answer.alternatives)} - {None}
+        prediction = self.predictions[photo_id][row]
+        return {prediction.person_id, *dict(prediction.alternatives)} - {None}
 
-    def _take(self, update: Update) -> None:
-        self.answers.update(update.answers)
-        self.merged.update(update.merged_groups)
-        assert self.answers.keys() == self.subjects.keys()
+    def _linker(self, gallery: Gallery) -> Linker:
+        return Linker(gallery, cues_of(self.photos), self.links)
+
+    def _update(self, gallery, restated, retrained=None) -> Update:
+        stored, seed = STORED.encode(self.predictions), next(self._seeds)
+        found = update(
+            self._gallery, stored, self._linker(gallery), self.threshold, seed, restated, retrained
+        )
+        self.predictions = {key: found.predictions.get(key, self.predictions.get(key)) for key in self.photos}
+        self._gallery = gallery
+        self.merged.update(found.merged_groups)
         self._check()
+        return found
 
     def _check(self) -> None:
         """What must be true after every step."""
         state = {
-            instance_id: (said, answer)
-            for photo_id, subject in self.subjects.items()
-            for instance_id, said, answer in zip(
-                subject.instance_ids, subject.feedback, self.answers[photo_id], strict=True
+            instance_id: (said, prediction)
+            for photo_id, photo in self.photos.items()
+            for instance_id, said, prediction in zip(
+                photo.instance_ids, photo.feedback, self.predictions[photo_id], strict=True
             )
         }
         tags = {said.tag for said, _ in state.values() if not said.ignored}
-        for said, answer in state.values():
-            offered = {answer.person_id, *dict(answer.alternatives)} - {None}
+        for said, prediction in state.values():
+            offered = {prediction.person_id, *dict(prediction.alternatives)} - {None}
             assert offered <= tags - said.rejected
-            assert answer == Answer() or (said.tag is None and not said.ignored)
-            assert answer.group_id not in self.merged
-            assert answer.group_id is None or answer.person_id is None
-            assert (answer.confidence or 0) + sum(dict(answer.alternatives).values()) <= 1 + 1e-6
-            person_id, seen = answer.person_id, set()
+            assert prediction == Prediction() or (said.tag is None and not said.ignored)
+            assert prediction.group_id not in self.merged
+            assert prediction.group_id is None or prediction.person_id is None
+            assert (prediction.confidence or 0) + sum(
+                dict(prediction.alternatives).values()
+            ) <= 1 + CONFIDENCE_STEP
+            person_id, seen = prediction.person_id, set()
             while person_id is not None and said.tag != person_id:
-                assert answer.person_id == person_id and answer.witness_id not in seen
-                seen.add(answer.witness_id)
-                said, answer = state[answer.witness_id]
-        for photo_id, subject in self.subjects.items():
-            names = [answer.person_id for answer in self.answers[photo_id] if answer.person_id]
+                assert prediction.person_id == person_id and prediction.witness_id not in seen
+                seen.add(prediction.witness_id)
+                said, prediction = state[prediction.witness_id]
+        for photo_id, photo in self.photos.items():
+            names = [
+                prediction.person_id for prediction in self.predictions[photo_id] if prediction.person_id
+            ]
             assert photo_id == "collage" or len(names) == len(
-                set(names) - {said.tag for said in subject.feedback if not said.ignored}
+                set(names) - {said.tag for said in photo.feedback if not said.ignored}
             )

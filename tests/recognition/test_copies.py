@@ -6,9 +6,9 @@ from tests.recognition.album import Seen
 
 
 def copy(album, photo_id, copy_id):
-    subject = album.subjects[photo_id]
-    ids = tuple(f"{copy_id}/{row}" for row in range(len(subject.instance_ids)))
-    album.put({copy_id: replace(subject, instance_ids=ids, taken_at_s=None)})
+    photo = album.photos[photo_id]
+    ids = tuple(f"{copy_id}/{row}" for row in range(len(photo.instance_ids)))
+    album.put({copy_id: replace(photo, instance_ids=ids, taken_at_s=None)})
 
 
 def test_copies_share_a_name_without_a_face_or_a_time_and_a_rejection_too(album):
@@ -17,7 +17,7 @@ def test_copies_share_a_name_without_a_face_or_a_time_and_a_rejection_too(album)
     copy(album, "photo", "thumbnail")
     album.say("photo", tag="anna")
     assert (album.name("copy", 0), album.name("copy", 1)) == ("anna", None)
-    assert album.answers["copy"][0].evidence == ("copy",)
+    assert album.predictions["copy"][0].evidence == "copy"
     album.say("photo")
     assert album.offered("copy") == set()
 
@@ -33,7 +33,7 @@ def test_a_passer_by_and_their_copies_are_no_group(album):
     album.add("photo", Seen("jogger"))
     for number in range(6):
         copy(album, "photo", f"copy {number}")
-    assert {album.group(photo_id) for photo_id in album.answers} == {None}
+    assert {album.group(photo_id) for photo_id in album.predictions} == {None}
     album.add("again", Seen("jogger"))
     assert album.group("again") == album.group("photo") is not None
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 import pytest
 
 from personrec.arrays import to_int8, unit
-from personrec.recognition.recogniser import Recogniser
 from tests.recognition.album import DIMENSIONS, Album, Seen
 
 
@@ -13,9 +12,9 @@ def test_one_example_of_one_person_names_them_and_nobody_else(album):
     album.add("tag", Seen("anna", tag="anna"))
     album.add("new", Seen("stranger"), Seen("anna"))
     album.add("empty")
-    answer = album.answers["new"][1]
-    assert (answer.person_id, answer.evidence, answer.witness_id) == ("anna", ("face",), "tag/0")
-    assert answer.confidence > 0.95
+    prediction = album.predictions["new"][1]
+    assert (prediction.person_id, prediction.evidence, prediction.witness_id) == ("anna", "face", "tag/0")
+    assert prediction.confidence > 0.95
     assert album.offered("new", 0) == set()
 
 
@@ -42,10 +41,10 @@ def test_close_rivals_mean_abstaining(album):
     album.add("anna", Seen(anna, tag="anna"))
     album.add("bea", Seen(bea, tag="bea"))
     album.add("either", Seen({"family": 1, "anna": 0.3, "bea": 0.3}))
-    subject = album.subjects["either"]
-    midway = to_int8(sum(unit(each.instances.cues["face"]) for each in list(album.subjects.values())[:2]))
-    cues = {**subject.instances.cues, "face": midway}
-    album.put({"either": replace(subject, instances=replace(subject.instances, cues=cues))})
+    photo = album.photos["either"]
+    midway = to_int8(sum(unit(each.instances.cues["face"]) for each in list(album.photos.values())[:2]))
+    cues = {**photo.instances.cues, "face": midway}
+    album.put({"either": replace(photo, instances=replace(photo.instances, cues=cues))})
     assert album.name("either") is None
     assert album.offered("either") == {"anna", "bea"}
     album.put({"either": None})
@@ -92,8 +91,8 @@ def test_usual_company_raises_the_confidence():
             album.add(f"couple {number}", Seen("anna", tag="anna"), Seen("ben", tag="ben"))
             album.add(f"alone {number}", Seen("cleo", tag="cleo"))
         album.add("new", Seen({"anna": 1, "other": 1.3}), Seen(companion))
-        answer = album.answers["new"][0]
-        return answer.confidence or dict(answer.alternatives)["anna"]
+        prediction = album.predictions["new"][0]
+        return prediction.confidence or dict(prediction.alternatives)["anna"]
 
     assert confidence("ben") > confidence("cleo")
 
@@ -105,19 +104,19 @@ def test_the_target_precision_moves_the_threshold():
         album.add("tag", Seen("anna", tag="anna"))
         for step in range(30):
             album.add(f"p{step}", Seen({"anna": 1, f"other {step}": step / 12}))
-        named.append(sum(album.name(photo_id) is not None for photo_id in album.answers))
+        named.append(sum(album.name(photo_id) is not None for photo_id in album.predictions))
     assert named[0] > named[1] > named[2] > 0
     with pytest.raises(ValueError, match="target precision"):
-        Recogniser(DIMENSIONS, 1.0)
+        Album(target_precision=1.0)
 
 
 def test_a_photo_may_lack_cues(album):
     album.add("tag", Seen("anna", "red", tag="anna"), at=0)
     album.add("new", Seen("anna", "red"), at=60)
-    subject = album.subjects["new"]
+    photo = album.photos["new"]
     for kept, name in ((["face"], "anna"), ([], None)):
-        cues = {cue: subject.instances.cues[cue] for cue in kept}
-        album.put({"new": replace(subject, instances=replace(subject.instances, cues=cues))})
+        cues = {cue: photo.instances.cues[cue] for cue in kept}
+        album.put({"new": replace(photo, instances=replace(photo.instances, cues=cues))})
         assert album.name("new") == name
 
 

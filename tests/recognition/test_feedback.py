@@ -13,7 +13,6 @@ def chain(album):
     album.add("face", Seen("anna", "red"), at=0)
     album.add("back", Seen(None, "red"), at=MINUTE_S)
     assert album.name("back") == "anna"
-    album.restart()
     return album
 
 
@@ -21,7 +20,7 @@ def test_a_tag_names_all_old_photos_at_once(album):
     for number in range(40):
         album.add(f"p{number}", Seen("anna"))
     album.say("p7", tag="anna")
-    assert sum(album.name(photo_id) == "anna" for photo_id in album.answers) == 39
+    assert sum(album.name(photo_id) == "anna" for photo_id in album.predictions) == 39
 
 
 @pytest.mark.parametrize("feedback", [{}, {"ignored": True}, None], ids=["untagged", "ignored", "deleted"])
@@ -42,7 +41,6 @@ def test_a_changed_tag_renames_all_that_followed(chain):
 def test_a_correction_cuts_the_chain_until_it_is_undone(chain, feedback):
     chain.say("face", **feedback)
     assert chain.offered("face") == chain.offered("back") == set()
-    chain.restart()
     chain.settle()
     assert chain.offered("face") == chain.offered("back") == set()
     chain.say("face")
@@ -58,7 +56,7 @@ def test_a_rejection_is_a_negative_example(album):
     assert album.name("sister 1") == "anna"
     album.say("sister 0", rejected=frozenset({"anna"}))
     album.add("sister 3", Seen(sister))
-    assert [photo_id for photo_id in album.answers if album.name(photo_id)] == ["anna"]
+    assert [photo_id for photo_id in album.predictions if album.name(photo_id)] == ["anna"]
     assert album.group("sister 0") == album.group("sister 3") is not None
 
 
@@ -68,8 +66,8 @@ def test_a_rejection_counts_against_that_name_alone(album):
     for number in range(3):
         album.add(f"p{number}", Seen({"ben": 1, "older": 0.6}))
     album.settle()
-    before = [album.answers[f"p{number}"] for number in range(3)]
+    before = [album.predictions[f"p{number}"] for number in range(3)]
     album.say("p0", rejected=frozenset({"anna"}))
     assert [album.name(f"p{number}") for number in range(3)] == ["ben"] * 3
     album.settle()
-    assert [album.answers[f"p{number}"] for number in range(3)] == before
+    assert [album.predictions[f"p{number}"] for number in range(3)] == before

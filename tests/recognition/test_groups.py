@@ -12,7 +12,6 @@ def test_recurring_people_get_stable_groups_and_passers_by_do_not(album):
     assert None not in (anna, ben) and anna != ben
     assert album.group("p0", 2) is album.group("burst 1") is None
 
-    album.restart()
     album.add("p2", Seen("ben"), Seen("anna"))
     assert (album.group("p2", 0), album.group("p2", 1)) == (ben, anna)
     album.put({"p0": None})
@@ -26,7 +25,7 @@ def test_groups_merge_into_the_larger(album):
     young, old = album.group("p0"), album.group("p4")
     album.add("between", Seen({"anna": 1.6, "young": 1, "old": 1}))
     assert album.merged == {old: young}
-    assert {album.group(photo_id) for photo_id in album.answers} == {young}
+    assert {album.group(photo_id) for photo_id in album.predictions} == {young}
 
 
 def test_a_correction_splits_a_group():
@@ -64,7 +63,7 @@ def test_a_group_of_one_ends(album):
 def test_two_people_of_one_photo_are_never_one_group(album):
     for number in range(4):
         album.add(f"p{number}", Seen({"twins": 1, "anna": 0.5}), Seen({"twins": 1, "bea": 0.5}))
-    assert all(album.group(photo_id, 0) != album.group(photo_id, 1) for photo_id in album.answers)
+    assert all(album.group(photo_id, 0) != album.group(photo_id, 1) for photo_id in album.predictions)
 
 
 def test_many_photos_of_each_day_do_not_keep_the_days_apart():
@@ -73,6 +72,6 @@ def test_many_photos_of_each_day_do_not_keep_the_days_apart():
         for number in range(16):
             days.add(f"{day} {number}", Seen({"anna": 1, f"light {day}": 0.6}))
     album = Album()
-    album.put(days.subjects)
+    album.put(days.photos)
     album.settle()
-    assert {album.group(photo_id) for photo_id in album.answers} == {album.group("0 0")} != {None}
+    assert {album.group(photo_id) for photo_id in album.predictions} == {album.group("0 0")} != {None}

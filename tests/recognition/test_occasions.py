@@ -5,11 +5,10 @@ from dataclasses import replace
 import pytest
 
 from personrec.models.calibration import committed
-from personrec.recognition.answers import Feedback, Subject
-from personrec.recognition.gallery import as_rows
-from personrec.recognition.retraining import whole_gallery
-from personrec.recognition.windows import MAX_PHOTOS_AT_ONCE, REACH, windows
-from tests.recognition.album import DAY_S, DIMENSIONS, HOUR_S, MINUTE_S, Seen, instances_of
+from personrec.recognition.features import Feedback, PhotoFeatures
+from personrec.recognition.gallery import Gallery, as_rows
+from personrec.recognition.windows import BLOCK, MAX_PHOTOS_AT_ONCE, REACH, occasion_blocks
+from tests.recognition.album import DAY_S, HOUR_S, MINUTE_S, Seen, instances_of
 
 
 def test_a_recognised_face_names_earlier_backs(album):
@@ -17,8 +16,12 @@ def test_a_recognised_face_names_earlier_backs(album):
     album.add("back", Seen(None, "red"), Seen(None, "green"), at=0)
     assert album.name("back") is None
     album.add("front", Seen("anna", "red"), at=5 * MINUTE_S)
-    answer = album.answers["back"][0]
-    assert (answer.person_id, answer.evidence, answer.witness_id) == ("anna", ("body", "occasion"), "front/0")
+    prediction = album.predictions["back"][0]
+    assert (prediction.person_id, prediction.evidence, prediction.witness_id) == (
+        "anna",
+        "body occasion",
+        "front/0",
+    )
     assert album.name("back", 1) is None
 
 
@@ -50,7 +53,7 @@ def test_a_corrected_time_takes_the_name_back(album):
     album.add("tag", Seen("anna", "red", tag="anna"), at=0)
     album.add("back", Seen(None, "red"), at=MINUTE_S)
     assert album.name("back") == "anna"
-    album.put({"tag": replace(album.subjects["tag"], taken_at_s=DAY_S)})
+    album.put({"tag": replace(album.photos["tag"], taken_at_s=DAY_S)})
     assert album.offered("back") == set()
 
 
@@ -64,10 +67,10 @@ def test_many_photos_with_one_time_are_an_occasion_only_at_one_place(album, plac
 
 
 def test_thousands_of_scans_with_one_time_are_compared_in_bounded_windows():
-    subject = Subject(("",), instances_of([Seen(place="scanner")], "scan"), (Feedback(),), 0)
-    gallery = whole_gallery({str(number): subject for number in range(2000)}, DIMENSIONS, committed())
-    sizes = [len(each.around) for each in windows(gallery, as_rows([0, 1000]), committed().face)]
-    assert sizes == [1 + REACH, 1 + 2 * REACH]
+    photo = PhotoFeatures(("",), instances_of([Seen(place="scanner")], "scan"), (Feedback(),), 0)
+    gallery = Gallery.of({f"{number:04}": photo for number in range(2000)}, committed())
+    sizes = [len(each.around) for each in occasion_blocks(gallery, as_rows([0, 1000]))]
+    assert sizes == [BLOCK + REACH, BLOCK + 2 * REACH]
 
 
 @pytest.mark.parametrize("offset_h", [9, -7])
@@ -79,7 +82,7 @@ def test_a_camera_without_a_time_zone_is_at_the_phones_party(album, offset_h):
     album.add("hours away", Seen(None, "red"), at=local_s - offset_s, offset_s=None)
     assert [album.name(key) for key in ("camera", "in UTC", "hours away")] == ["anna", "anna", None]
 
-    album.put({"phone": replace(album.subjects["phone"], utc_offset_s=0)})
+    album.put({"phone": replace(album.photos["phone"], utc_offset_s=0)})
     assert [album.name(key) for key in ("camera", "in UTC", "hours away")] == [None, "anna", "anna"]
 
 
@@ -87,13 +90,13 @@ def test_a_camera_without_a_time_zone_is_at_the_phones_party(album, offset_h):
 def test_a_body_cut_short_matches_a_whole_one_if_it_shows_clothes(album, stripes, name):
     album.add("tag", Seen("anna", "red", tag="anna"), Seen(None, "blue"), at=0)
     album.add("cut", Seen(None, "red"), Seen(None, "green"), at=MINUTE_S)
-    subject = album.subjects["cut"]
-    body = subject.instances.cues["body"].copy()
+    photo = album.photos["cut"]
+    body = photo.instances.cues["body"].copy()
     body[:, body.shape[1] // 10 * stripes :] = 0
     album.put(
         {
             "cut": replace(
-                subject, instances=replace(subject.instances, cues={**subject.instances.cues, "body": body})
+                photo, instances=replace(photo.instances, cues={**photo.instances.cues, "body": body})
             )
         }
     )
@@ -108,7 +111,7 @@ def test_a_team_kit_means_abstaining(album, together):
     for number in range(5):
         album.add(f"back {number}", Seen(None, "kit"), Seen(), at=(10 + number) * MINUTE_S)
     album.add("face", Seen("anna", "kit"), at=20 * MINUTE_S)
-    assert [photo_id for photo_id in album.answers if album.name(photo_id)] == ["face"]
+    assert [photo_id for photo_id in album.predictions if album.name(photo_id)] == ["face"]
 
 
 def test_another_face_in_the_same_clothes_is_somebody_else(album):
@@ -121,10 +124,10 @@ def test_another_face_in_the_same_clothes_is_somebody_else(album):
 def test_a_tag_reaches_across_a_huge_occasion(album):
     settling, album.settling = album.settling, False
     album.add("tag", Seen("anna", "red", tag="anna"), at=0)
-    for number in range(30):
+    for number in range(45):
         album.add(f"crowd {number}", *[Seen()] * 8, at=number + 1)
     album.settling = settling
     album.add("back", Seen(None, "red"), at=HOUR_S)
-    assert [photo_id for photo_id, people in album.answers.items() if any(a.person_id for a in people)] == [
-        "back"
-    ]
+    assert [
+        photo_id for photo_id, people in album.predictions.items() if any(a.person_id for a in people)
+    ] == ["back"]

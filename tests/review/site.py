@@ -8,6 +8,8 @@ import httpx
 from playwright.sync_api import sync_playwright
 
 from personrec import Libraries
+from personrec.library.facts import feedback
+from personrec.library.people import Aliases
 from tests.services.harness import COMMAND, eventually, flags
 from tests.skipping import skip_unless_ci
 
@@ -23,7 +25,7 @@ class Site:
         self.url, self.service = url, service
         self.http = httpx.Client(base_url=url, trust_env=False, timeout=300)
         self.library = Libraries(store).of(USER)
-        """The store, through a tagger of its own."""
+        """The store, through a writer of its own."""
 
     def view(self, kind, key="", page=0, user=USER):
         query = {"user": user, "kind": kind, "key": key, "page": page}
@@ -46,14 +48,15 @@ class Site:
 
     def feedback(self):
         """All that the user has said, by instance."""
-        return self.library.libraries.view(
-            USER,
-            lambda library: {
-                key: said
-                for subject in library.naming.subjects.values()
-                for key, said in zip(subject.instance_ids, subject.feedback, strict=True)
-            },
-        )
+
+        def said(library):
+            state, aliases = library.state, Aliases(library.state)
+            for key in state.labels:
+                found = state.detections[key]
+                each = feedback(state.facts.get(key, ()), state.uploads[key], found, aliases.resolve)
+                yield from zip(found.metadata.instance_ids, each, strict=True)
+
+        return self.library.libraries.query(USER, lambda library: dict(said(library)))
 
 
 @contextmanager

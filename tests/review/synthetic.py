@@ -5,10 +5,10 @@ import random
 from personrec import Libraries
 from personrec.contract.parsing import new_event
 from personrec.library.extraction import Extraction
-from personrec.library.library import Policy
 from personrec.models.bundle import Bundle
 from personrec.store.store import Store
-from personrec.tagger import Tagger
+from personrec.users.applying import Applier
+from personrec.users.writer import Writer
 from tests.recognition.album import DAY_S, MINUTE_S, Seen, instances_of
 from tests.review.site import USER
 
@@ -36,6 +36,7 @@ def fill(store, folder, photos, people):
         for name, at in tags.items()
     ]
     libraries = Libraries(store)
-    tagger = Tagger(Store(str(store)), lambda asked: [extractions[each.photo_id] for each in asked], Policy())
-    tagger.apply(USER, events)
+    Applier(Writer(Store(str(store))), lambda asked: [extractions[each.photo_id] for each in asked]).apply(
+        USER, events
+    )
     libraries.of(USER).settle()

@@ -79,9 +79,11 @@ def test_an_erasure_empties_the_caches_without_a_request(site):
     card = site.card("suggested")
     site.http.get(card["image"]).raise_for_status()
     site.act("suggestion.rejected", card, person_id="Grace")
-    opened = site.service.snapshots.refresh(USER)
+    opened = site.service.overviews.refresh(USER)
     held = [weakref.ref(each) for each in (opened.overview, opened.pictures)]
-    held.append(site.service.libraries.view(USER, weakref.ref))
+    held.append(
+        site.service.libraries.query(USER, lambda library: weakref.ref(library.state.facts._committed))
+    )
     del opened
     site.library.erase()
     eventually(lambda: gc.collect() >= 0 and not any(reference() for reference in held))
@@ -94,7 +96,7 @@ def test_stopping_sends_what_is_held_and_settles(store, sample):
     with review_command(store, photo_root=sample, hold_s=600, retrain_delay_s=600) as site:
         site.act("person.merged", person_id="Grace", into="Hopper").raise_for_status()
     assert site.library.record("Grace").people[0].person_id == "Hopper"
-    assert not site.library.libraries.store.marks.of_user(USER)
+    assert not site.library.libraries.store.outbox.of_user(USER, None)
 
 
 def test_a_mistyped_store_is_not_made(tmp_path, sample):

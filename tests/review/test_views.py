@@ -23,14 +23,14 @@ def libraries(tmp_path_factory):
 
 
 def test_pages_hold_every_photo_once_and_the_newest_first(libraries):
-    overview = libraries.view(USER, Overview)
+    overview = libraries.query(USER, Overview)
     pages = [view(overview, "photos", "", page)["cards"] for page in (0, 1, 99)]
     assert len(pages[0]) == PAGE_CARDS
     assert [card["opens"]["key"] for cards in pages for card in cards] == [f"p{n}" for n in range(150)][::-1]
 
 
 def test_the_queue_begins_with_doubt_and_a_hidden_face_is_explained_by_clothes(libraries):
-    overview = libraries.view(USER, Overview)
+    overview = libraries.query(USER, Overview)
     chances = [instance.guess[1] for instance in overview.queue]
     assert abs(chances[0] - 0.5) < abs(chances[-1] - 0.5)
     hidden = next(each for each in overview.queue if each.person.person_id and not each.person.face_box)
@@ -40,11 +40,11 @@ def test_the_queue_begins_with_doubt_and_a_hidden_face_is_explained_by_clothes(l
 
 
 def test_an_overview_made_from_an_earlier_one_equals_a_fresh_one(libraries):
-    earlier, library = libraries.view(USER, Overview), libraries.of(USER)
+    earlier, library = libraries.query(USER, Overview), libraries.of(USER)
     doubtful = earlier.queue[0]
     library.tag(doubtful.photo_id, doubtful.person.instance_id, "Somebody new")
     library.say("photo.trashed", photo_id="p3")
-    assert libraries.view(
+    assert libraries.query(
         USER, lambda now: Overview(now, earlier).photos == Overview(now).photos != earlier.photos
     )
     library.say("photo.restored", photo_id="p3")
@@ -79,7 +79,7 @@ def test_a_crop_is_upright_and_carries_no_metadata(tmp_path):
 
 
 def test_an_action_that_never_reaches_the_store_is_reported(libraries):
-    now_s, overview = 0, libraries.view(USER, Overview)
+    now_s, overview = 0, libraries.query(USER, Overview)
     journal, instance = Journal(6, lambda: now_s), overview.queue[0]
     target = {"photo_id": instance.photo_id, "instance_id": instance.person.instance_id}
     journal.add(overview, "Ignored", [Step(type="instance.ignored", data=target)])

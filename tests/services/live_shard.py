@@ -3,7 +3,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from personrec.recognition.recogniser import retrain
 from personrec.store.store import Store, StoreConfig
 from personrec_services.kafka.binding import bind
 from personrec_services.kafka.sending import Sender
@@ -20,10 +19,10 @@ def serve_settings(topics, store, **options):
 
 
 class LiveShard:
-    def __init__(self, topics, folder, **options):
+    def __init__(self, topics, folder, served=True, **options):
         settings, store = serve_settings(topics, folder, **options), Store(str(folder))
-        store.remember(StoreConfig(consent="assumed", served=True))
-        self._shard = Shard(settings, RunMode(True, True, ALL_CUES), Camera(), retrain)
+        store.remember(StoreConfig(consent="assumed", served=served))
+        self._shard = Shard(settings, RunMode(True, True, ALL_CUES), Camera())
         stream = partial(TopicStream, settings, Sender(settings), bind(settings, store))
         self._thread = ThreadPoolExecutor(1)
         self.run = self._thread.submit(self._shard.run, stream)

@@ -1,11 +1,14 @@
 """A real service under faults, compared afterwards with an undisturbed run of the same events.
 
-The soak: `python -m tests.services.storm --kills 100`, after `./run test` has fetched the face models.
+The soak: `python -m tests.services.storm --kills 300`, after `./run test` has fetched the face models.
 """
 
 import argparse
 import io
+import json
 import random
+import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -19,15 +22,25 @@ import psutil
 from PIL import ImageEnhance
 from platformdirs import user_cache_path
 
-from personrec.library.library import Library, Policy
-from personrec.store.history import user_key
-from personrec.store.store import Store
+from personrec.library.library import Library
+from personrec.library.policy import Policy
+from personrec.models.bundle import Bundle
+from personrec.store.log import user_key
+from personrec.store.store import Store, StoreConfig
+from personrec.users.applying import Applier
+from personrec.users.writer import Writer
 from personrec_services.folders.sample import portraits
 from personrec_services.kafka.broker import Broker
+from tests.library import synthetic
+from tests.library.world import all_entries, state_of
+from tests.services import second_writer
 from tests.services.harness import Service, Topics, event, personrec, write_jsonl
 
 USERS = ("ann", "bob", "cat", "dan")
 VICTIMS = ("ShardActor", "ExtractorActor", "Pool", "service")
+SECOND = "second writer"
+LARGE = "eve"
+"""In the soak, a user whose library lies in segments and is retrained apart from its commits."""
 RECENT_UPLOADS = 100
 """Feedback on older photos would mostly be on erased ones."""
 FACE_OF = {"Eileen": [0.38, 0.15, 0.65, 0.35], "Grace": [0.33, 0.22, 0.7, 0.55]}
@@ -69,7 +82,7 @@ class Storm:
     def __init__(
         self, stack, folder, broker, face_models, seed=0, store=None, env=None, users=USERS, **options
     ):
-        self.users = users
+        self.users, self.second, self._diverted = users, None, 0
         self.folder, self.broker, self.random = folder, broker, random.Random(seed)
         self.photos = stack.enter_context(PhotoServer())
         self.topics = stack.enter_context(Topics(broker))
@@ -78,6 +91,12 @@ class Storm:
         self.options = {"store": self.store.location, "env": env, **self.shared, **options}
         self.service = stack.enter_context(self.new_service()).wait_until_ready()
         self.events, self._uploaded, self._clock = [], [], datetime(2026, 1, 1, tzinfo=UTC)
+
+    def start_second_writer(self):
+        """From now on it applies one event in five, in place of the service."""
+        (file := self.folder / "second.jsonl").touch()
+        given = (self.store.location, self.shared["photo_root"], self.shared["models"], file)
+        self.second = subprocess.Popen([sys.executable, "-m", second_writer.__name__, *map(str, given)])
 
     def new_service(self):
         return Service(self.topics, self.folder / "log", **self.options)
@@ -91,7 +110,18 @@ class Storm:
         self.topics.send(*events)
 
     def send_some(self, count=24):
-        self.send(*(self._any_event(len(self.events) + number) for number in range(count)))
+        events = [self._any_event(len(self.events) + number) for number in range(count)]
+        diverted = [each for each in events[::5] if self.second and each["type"] != "user.erased"]
+        for each in diverted:
+            # No other event has this time, so it does not matter which writer is first.
+            self._diverted += 1
+            each["time"] = (
+                datetime.fromisoformat(each["time"]) + timedelta(microseconds=self._diverted)
+            ).isoformat()
+            with (self.folder / "second.jsonl").open("a") as file:
+                print(json.dumps(each), file=file)
+        self.events += events
+        self.topics.send(*(each for each in events if each not in diverted))
 
     def _any_event(self, number):
         roll = self.random.random()
@@ -113,19 +143,24 @@ class Storm:
                 user,
                 photo_id=photo_id,
             )
-        return self.event("user.erased", user)
+        return self.event("user.erased", self.users[0] if user == LARGE else user)
 
     def kill(self, victim):
-        """Sends events, and at a random moment SIGKILLs an actor, by its class's name, or the "service"."""
+        """Sends events, and at a random moment SIGKILLs an actor, by its class's name, or a writer."""
         self.service.wait_until_ready()
         victims = self.service.eventually(
-            lambda: self.service.processes(f"ray::{victim}") or victim == "service"
+            lambda: self.service.processes(f"ray::{victim}") or victim in ("service", SECOND)
         )
         self.send_some()
         time.sleep(self.random.uniform(0, 0.8))
         if victim == "service":
             self.service.kill()
             self.service.start()
+        elif victim == SECOND:
+            assert self.second.poll() is None
+            self.second.kill()
+            self.second.wait()
+            self.start_second_writer()
         else:
             with suppress(psutil.NoSuchProcess):
                 self.random.choice(victims).kill()
@@ -140,16 +175,34 @@ class Storm:
         self.check()
 
     def wait_until_settled(self):
-        self.service.eventually(lambda: self.topics.is_consumed() and not self._marks(), 300)
+        self.service.eventually(
+            lambda: second_writer.applied(self.folder / "second.jsonl") == self._diverted, 300
+        )
+        self.service.eventually(lambda: self.topics.is_consumed() and not self._pending(), 300)
 
-    def _marks(self):
+    def _pending(self):
         """Those of commits that happened; a writer killed just before its commit leaves one for an hour."""
-        heads = {user_key(user): self.store.history(user).head() for user in self.users}
-        return [mark for mark in self.store.marks.of_everybody() if mark.revision <= heads[mark.key]]
+        heads = {user_key(user): self.store.log(user).head() for user in self.users}
+        return [entry for entry in all_entries(self.store) if entry.revision <= heads[entry.key]]
 
     def check(self):
+        if LARGE in self.users:  # Only feedback is sure to settle a large library.
+            self.wait_until_settled()
+            self.send(
+                self.event("photo.uploaded", LARGE, photo_id="last", uri=f"{self.photos.url}/Grace/0"),
+                self.event(
+                    "person.tagged",
+                    LARGE,
+                    photo_id="last",
+                    person_id="Grace",
+                    box=FACE_OF["Grace"],
+                    part="face",
+                ),
+            )
         self.wait_until_settled()
         calm = self.folder / f"calm-{len(self.events)}"
+        if LARGE in self.users:
+            fill_large(calm)
         personrec("replay", write_jsonl(self.folder / "events.jsonl", self.events), store=calm, **self.shared)
         on_topic = {key: record for key, record in self.topics.photos().items() if record}
         expected_on_topic = {}
@@ -172,33 +225,57 @@ def _people(record):
 
 
 def _meaning(store, user):
-    library = Library(user, store.history(user).load(), Policy())
+    library = Library(user, state_of(store, user), Policy())
     facts = {
-        key: [replace(fact, stamp=fact.stamp[0]) for fact in said]
+        key: [replace(fact, stamp=fact.stamp.time_us) for fact in said]
         for key, said in library.state.facts.items()
     }
-    records = (record.model_dump() for record in library.records(0))
+    records = (record.model_dump() for record in library.records())
     return facts, {record["photo_id"]: _people(record) for record in records if "people" in record}
+
+
+def fill_large(folder):
+    def read(requests):
+        return [
+            replace(
+                each,
+                instances=replace(each.instances, cues={"face": each.instances.cues["face"]}),
+                cue_versions=Bundle("face").cue_versions,
+            )
+            for each in synthetic.read(requests)
+        ]
+
+    (store := Store(str(folder))).check()
+    store.remember(StoreConfig(cues="face"))
+    uploads = (synthetic.upload(LARGE, number) for number in range(1_100))
+    events = [
+        each.model_copy(update={"id": each.data.photo_id, "time": each.data.taken_at}) for each in uploads
+    ]
+    Applier(Writer(store, is_backfill=True), read).apply(LARGE, events)
 
 
 def soak(kills, seed):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         broker = stack.enter_context(Broker(folder / "kafka", user_cache_path("personrec")))
+        fill_large(folder / "store")
         storm = Storm(
             stack,
             folder,
             broker,
             Path(__file__).parents[2] / ".cache" / "face-models",
             seed,
+            users=(*USERS, LARGE),
             session_timeout_s=3,
         )
-        storm.soak(storm.random.choices(VICTIMS, [5, 3, 1, 1], k=kills))
+        storm.start_second_writer()
+        stack.callback(lambda: storm.second.kill())
+        storm.soak(storm.random.choices([*VICTIMS, SECOND], [5, 3, 1, 1, 2], k=kills))
         print(f"After {kills} kills and {len(storm.events)} events, all is as in an undisturbed run.")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--kills", type=int, default=300)
     parser.add_argument("--seed", type=int, default=0)
     soak(**vars(parser.parse_args()))

@@ -8,7 +8,8 @@ from contextlib import ExitStack, suppress
 import psutil
 import pytest
 
-from personrec.store.history import user_key
+from personrec.store.log import user_key
+from tests.library.world import state_of
 from tests.services.storm import USERS, VICTIMS, Storm
 from tests.skipping import skip_unless_ci
 
@@ -33,10 +34,10 @@ def recovers(storm):
     """The topic ends up holding just what the store does."""
     storm.wait_until_settled()
     stored = {
-        (user, photo_id): verdict.revision
+        (user, photo_id): row.revision
         for user in USERS
-        for photo_id, verdict in storm.store.history(user).load().answers.items()
-        if verdict.shape
+        for photo_id, row in state_of(storm.store, user).predictions.items()
+        if row.checksum is not None
     }
     storm.service.eventually(
         lambda: (
@@ -51,6 +52,14 @@ def test_a_kill_loses_nothing(storm):
     """A short soak, which ends in the comparison with an undisturbed run."""
     storm.soak([*VICTIMS, "ShardActor"])
     recovers(storm)
+
+
+def test_an_extractor_that_dies_while_idle_is_replaced(storm):
+    storm.service.wait_until_ready()
+    storm.wait_until_settled()
+    [idle] = storm.service.eventually(lambda: storm.service.processes("ray::ExtractorActor"))
+    idle.kill()
+    storm.service.eventually(lambda: set(storm.service.processes("ray::ExtractorActor")) - {idle}, 60)
 
 
 def test_photos_are_read_while_the_pool_is_paused(storm):
@@ -171,7 +180,7 @@ def test_after_all_that_facts_and_names_are_those_of_an_undisturbed_run(storm):
     storm.check()
 
 
-def test_sigterm_finishes_the_turn_in_hand_and_commits_it(storm):
+def test_sigterm_finishes_the_batch_in_hand_and_commits_it(storm):
     asked = threading.Event()
     storm.photos.on_request = lambda path: asked.set() or time.sleep(2)
     storm.service.wait_until_ready()

@@ -42,6 +42,9 @@ class CrashingExtractor(ExtractorActor):
     def _load(self, *_):
         return 2, 1
 
+    async def watch(self):
+        await asyncio.Event().wait()
+
     def _read(self, requests):
         if any(request.photo_id.startswith("bad") for request in requests):
             raise RayError("CUDA error: an illegal memory access was encountered")

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import pyarrow.parquet as pq
 
 from personrec.store.store import Store
+from tests.library.world import state_of
 from tests.services.harness import (
     COMMAND,
     event,
@@ -48,7 +49,7 @@ def test_a_killed_replay_goes_on_without_extracting_again_and_a_further_run_chan
         with subprocess.Popen([*COMMAND, "replay", source, *flags(cues="face", **options)]) as first:
             eventually(lambda: (tmp_path / "out").exists() and (tmp_path / "out").read_text())
             first.kill()
-        done = set(store.history(user).load().cues)
+        done = set(state_of(store, user).detections)
         killed.set()
         photos.on_request = fetched.append
         personrec("replay", source, **options)
@@ -124,7 +125,7 @@ def test_beside_the_service_on_s3_a_backfill_an_upgrade_and_an_emit_reach_the_to
         def meanwhile(path):
             storm.photos.on_request = lambda path: 404 if "Eileen" in path else None
             storm.send(upload("meanwhile"))
-            eventually(lambda: "meanwhile" in storm.store.history("ann").load().cues)
+            eventually(lambda: "meanwhile" in state_of(storm.store, "ann").detections)
             return storm.photos.on_request(path)
 
         storm.photos.on_request = meanwhile
@@ -171,7 +172,7 @@ def test_history_after_an_opt_in_and_then_an_upgrade_with_a_wrong_root(tmp_path,
     manifest = write_jsonl(tmp_path / "manifest", [*choices, *rows])
 
     def cue_counts():
-        return [len(store.history(user).load().user.cue_versions) for user in ("ann", "bob")]
+        return [len(state_of(store, user).user.cue_versions) for user in ("ann", "bob")]
 
     first = personrec("replay", manifest, cues="face", **options)
     assert "Made a new store" in first.stderr

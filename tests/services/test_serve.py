@@ -8,6 +8,7 @@ import jsonschema
 import pytest
 
 from personrec.store.store import Store
+from tests.library.world import state_of
 from tests.services.harness import Service, Topics, event, names_in, personrec
 from tests.store.searching import everything_in
 
@@ -124,7 +125,7 @@ def test_after_the_receipt_nothing_is_left_and_a_replay_restores_nothing(
     topics.send(upload(user, EILEEN, photo_id="secret-photo"), tag(user, "secret-photo", "Secret Name"))
     await_names(service, topics, {(user, "secret-photo"): ["Secret Name"]})
     store = Store(str(folder / "store"))
-    vector = store.history(user).load().cues["secret-photo"].instances.cues["face"].tobytes()
+    vector = state_of(store, user).detections.with_cues("secret-photo").instances.cues["face"].tobytes()
     own_files = (
         folder
         / "store"

@@ -5,16 +5,19 @@ from functools import partial
 import pytest
 
 from personrec.contract.records import DeadLetter, PhotoGone, PhotoPeople, Receipt
-from personrec.recognition.recogniser import retrain
 from personrec.store.store import Binding, Store, StoreConfig
+from personrec.users import jobs
+from personrec_services.metrics import ShardMetrics
 from personrec_services.replay.listings import read_events
 from personrec_services.replay.stream import BoundedStream, Share
 from personrec_services.settings import PipelineSettings
+from personrec_services.shard.backlog import Backlog
 from personrec_services.shard.debouncer import Debouncer
 from personrec_services.shard.messages import StreamError
-from personrec_services.shard.processor import RunMode
+from personrec_services.shard.processor import RunMode, UserProcessor
 from personrec_services.shard.shard import Shard
-from tests.library.world import ALL_CUES, USER, Camera, event, tag, upload
+from tests.library.world import ALL_CUES, USER, Camera, World, cut_small, event, tag, upload
+from tests.store.interleaving import MemoryBlobs
 from tests.store.searching import everything_in
 
 
@@ -35,7 +38,7 @@ class Sink:
 def run(folder, events, sink, camera=None, publisher=True):
     Store(str(folder)).remember(StoreConfig())
     shard = Shard(
-        PipelineSettings(store=str(folder)), RunMode(False, publisher, ALL_CUES), camera or Camera(), retrain
+        PipelineSettings(store=str(folder)), RunMode(False, publisher, ALL_CUES), camera or Camera()
     )
     shard.run(partial(BoundedStream, partial(read_events, events), sink, Share()))
     return sink
@@ -51,14 +54,15 @@ def test_records_committed_but_not_sent_are_sent_without_extracting_again(tmp_pa
         "b": "Anna",
     }
     assert len(camera.requests) == 2
-    assert not list(tmp_path.glob("owed/*"))
+    assert not list(tmp_path.glob("outbox/*/*"))
 
 
 @pytest.mark.parametrize("failing", [PhotoGone, Receipt])
 def test_an_erasure_interrupted_at_any_step_is_finished(tmp_path, failing):
     run(tmp_path, [upload("holiday", "anna", 1)], Sink())
     sink = run(tmp_path, [event("user.erased", 2)], Sink(failing))
-    assert [type(output) for output in sink.sent] == [PhotoGone, Receipt]
+    # The outbox and the request itself may both lead to the receipt.
+    assert [type(output) for output in sink.sent] in ([PhotoGone, Receipt], [PhotoGone, Receipt, Receipt])
     assert USER.encode() not in everything_in(tmp_path)
 
 
@@ -73,7 +77,7 @@ def test_another_writers_erasure_gets_its_receipt_despite_a_failed_send(tmp_path
     assert USER.encode() not in everything_in(tmp_path)
 
 
-def test_work_that_another_writer_left_is_found_by_its_marks(tmp_path):
+def test_work_that_another_writer_left_is_found_in_the_outbox(tmp_path):
     events = [
         upload("kept", "anna", 1),
         upload("holiday", "ben", 1),
@@ -91,13 +95,13 @@ def test_work_that_another_writer_left_is_found_by_its_marks(tmp_path):
     assert b"holiday" not in everything_in(tmp_path)
 
 
-def test_a_replay_leaves_its_marks_to_a_service_that_begins_meanwhile(tmp_path):
+def test_a_replay_leaves_its_outbox_entries_to_a_service_that_begins_meanwhile(tmp_path):
     def camera(requests):
         Store(str(tmp_path)).bind(Binding(group="g", topic="t"))
         return Camera()(requests)
 
     run(tmp_path, [upload("a", "anna")], Sink(), camera)
-    assert Store(str(tmp_path)).marks.of_user(USER)
+    assert Store(str(tmp_path)).outbox.of_user(USER, None)
 
 
 def test_an_event_that_keeps_meeting_a_bug_is_set_aside_alone(tmp_path, caplog):
@@ -145,3 +149,22 @@ def test_settling_waits_for_a_quiet_spell_but_not_for_ever():
     assert due_at == [100]
     now += 10
     assert debouncer.take(everybody=False) == ("busy", 0)
+
+
+def test_a_retraining_waits_for_an_import_until_the_library_has_doubled(monkeypatch):
+    cut_small(monkeypatch)
+    world, backlog, retrained = World(None, blobs=MemoryBlobs()), Backlog(), []
+    world.send(*(upload(f"p{number}", "") for number in range(8)))
+    world.settle()
+
+    def retrain(writer, user_id, thorough):
+        retrained.append(world.state().user.photos)
+        return jobs.retrain(writer, user_id, thorough)
+
+    processor = UserProcessor(world.applier, RunMode(True, True, ALL_CUES), retrain, ShardMetrics())
+    backlog.add(read_events(upload(f"p{number}", "") for number in range(8, 48)))
+    while not backlog.is_empty:
+        processor.process(batch := backlog.take(), Sink())
+        backlog.finish(batch, 3)
+        processor.settle(USER, Sink(), backlog)
+    assert retrained == [16, 32, 48]

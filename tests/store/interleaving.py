@@ -92,6 +92,9 @@ class MemoryBlobs:
         below = (path for path in self.files if path.startswith(f"{folder}/"))
         return [Blob(path[len(folder) + 1 :], len(self.files[path]), time.time()) for path in below]
 
+    def folders(self, folder):
+        return sorted({blob.name.partition("/")[0] for blob in self.list(folder)})
+
     def delete(self, paths):
         for path in paths:
             self.files.pop(path, None)

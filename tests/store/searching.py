@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 
 
 def _flat(value):
+    value = list(value.values()) if isinstance(value, dict) else value
     if isinstance(value, list | tuple):
         return b"\n".join(map(_flat, value))
     return value if isinstance(value, bytes) else str(value).encode()

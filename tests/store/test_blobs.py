@@ -1,14 +1,14 @@
 """One conformance suite, on a disk and on a real S3 server."""
 
-import math
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from personrec.errors import SetupError
+from personrec.library.state import State
 from personrec.store.blobs import StoreUnavailableError, open_blobs
-from personrec.store.history import ConflictError
+from personrec.store.log import ConflictError
 from personrec.store.store import Store
 from tests.library.world import USER, World, event, tag, upload
 
@@ -47,18 +47,17 @@ def test_of_writers_that_race_exactly_one_creates(location):
     assert blobs.get("race/1") == bytes([outcomes.index(True)])
 
 
-def test_compaction_keeps_the_file_count_logarithmic_and_loses_nothing(location):
-    world, commits = World(location), 100
+def test_compaction_keeps_few_commits_and_loses_nothing(location):
+    world, commits = World(location), 30
     world.send(upload("first", "anna"), tag("first", "Anna"))
     most = 0
     for number in range(commits):
         world.send(upload(f"p{number}", "anna" if number % 10 == 0 else ""))
         most = max(most, len(world.store.blobs.list("users")))
 
-    assert most <= 2 * math.log2(commits)
+    assert most <= 2
     fresh = World(location)
-    fresh.sent = 0
-    fresh.send()
+    fresh.publish()
     assert fresh.names() == world.names()
     assert len(fresh.names()) == commits + 1
 
@@ -66,13 +65,13 @@ def test_compaction_keeps_the_file_count_logarithmic_and_loses_nothing(location)
 def test_a_stale_writer_whose_number_was_freed_by_a_compaction_loses(location):
     world = World(location)
     world.send(upload("a", "anna", 1))
-    stale = (history := world.store.history(USER)).load()
+    stale = State(snapshot := (log := world.store.log(USER)).latest())
     world.send(event("user.erased", 2))
     world.settle()
     stale.groups["written"] = "late"
 
     with pytest.raises(ConflictError):
-        history.append(stale)
+        log.append(snapshot, stale)
 
     assert [blob.name[-20:] for blob in world.store.blobs.list("users")] == ["000000000004.parquet"]
 
@@ -95,4 +94,4 @@ def test_a_disk_that_has_gone_is_a_fault_and_not_an_empty_store(tmp_path, leaves
     with pytest.raises(StoreUnavailableError):
         world.send(upload("b", "anna"))
     with pytest.raises(StoreUnavailableError):
-        world.store.marks.add(USER, 1)
+        world.store.outbox.add(USER, 1, None)

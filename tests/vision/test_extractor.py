@@ -184,6 +184,7 @@ def test_a_warm_start_needs_no_torch_and_memory_is_bounded(extractor, face_model
     script = """
 import re, sys
 from pathlib import Path
+from personrec.models.bundle import Bundle
 from personrec.vision.extractor import Extractor
 from tests.vision.scenes import group, people_in
 models_dir, cache_dir = map(Path, sys.argv[1:])

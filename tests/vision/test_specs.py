@@ -60,8 +60,8 @@ def test_a_cached_file_means_no_contact(hub, tmp_path):
 
 
 def test_a_downloaded_folder_replaces_the_hub(hub, tmp_path):
-    download(tmp_path / "models", Bundle("all").specs)[0].write_text("cut short")
-    download(tmp_path / "models", Bundle("all").specs)
+    download(tmp_path / "models", SMALL)[0].write_text("cut short")
+    download(tmp_path / "models", SMALL)
     hub.requests = 0
     assert [fetch_weights(spec, tmp_path / "models", tmp_path).read_text() for spec in SMALL] == [
         spec.repo for spec in SMALL

@@ -1,15 +1,16 @@
 """`export`: one user's data, and their confirmed names as XMP sidecars."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from personrec.errors import SetupError
-from personrec.library.library import Library, Policy
-from personrec.sidecars import write_sidecars
-from personrec.store.export import export_user
 from personrec.store.store import Store, unknown_user
+from personrec.users.export import export_user
+from personrec.users.sidecars import write_sidecars
+from personrec.users.writer import Writer
 from personrec_services.settings import ReadingSettings
 
 
@@ -29,13 +30,13 @@ def export(
         raise SetupError("Say what to export: --out DIR, --sidecars, or both.")
     store = Store(settings.store)
     store.existing_config()
-    library = Library(user, store.history(user).load(), Policy(tuning=store.tuning))
-    if not library.state.revision:
+    writer = Writer(store)
+    if not store.log(user).head():
         raise unknown_user(user)
     if out:
-        export_user(library, out, with_cues=with_cues)
-        typer.echo(f"Exported {len(library.state.uploads)} photos to {out}.")
+        photos = writer.query(user, partial(export_user, folder=out, with_cues=with_cues))
+        typer.echo(f"Exported {photos} photos to {out}.")
     if sidecars:
-        written, problems = write_sidecars(library, settings.photo_root)
+        written, problems = writer.query(user, partial(write_sidecars, roots=settings.photo_root))
         typer.echo("\n".join([*problems, f"Wrote {written} sidecars."]))
         raise typer.Exit(bool(problems))

@@ -36,7 +36,6 @@ def serve(settings: ServeSettings) -> None:
     check_binding(settings, store)
     bundle = open_store(settings, may_relax_consent=True)
     store_id = bind(settings, store)
-    store.begin_serving()
     pipeline = None
     with (
         health_endpoints(settings, lambda: pipeline.health() if pipeline else Health()),

@@ -11,13 +11,14 @@ from typing import Annotated, Any
 import typer
 from platformdirs import user_data_path
 
-from personrec.contract.events import Event
 from personrec.errors import SetupError
-from personrec.library.library import Library, Policy
+from personrec.library.library import Library
 from personrec.library.state import digest
 from personrec.models.bundle import Bundle, CueSet
 from personrec.models.specs import FacesRefusedError
 from personrec.store.store import Store
+from personrec.users import jobs
+from personrec.users.writer import Writer
 from personrec_services.cluster import ray_session
 from personrec_services.folders.changes import example_tags, photo_events, scan, scan_examples
 from personrec_services.folders.report import printable, report
@@ -63,8 +64,8 @@ def tag(
     }
     run_settings = PipelineSettings(**{**dict(settings), **chosen, "min_extractors": 1})
     with ExitStack() as ray:  # It takes seconds to stop, so the report comes first.
-        library = _catch_up(run_settings, user_id, folder, known, FileSink(settings.out), ray)
-        typer.echo("\n".join(report(library)))
+        query = _catch_up(run_settings, user_id, folder, known, FileSink(settings.out), ray)
+        typer.echo("\n".join(query(report)))
 
     program = os.environ.get("PERSONREC_PROGRAM", "personrec")
     places = [("store", location), ("photo-root", folder), ("photo-root", known), ("models", settings.models)]
@@ -99,38 +100,38 @@ def _catch_up(
     known: Path | None,
     sink: FileSink,
     stack: ExitStack,
-) -> Library:
+) -> Callable[[Callable[[Library], Any]], Any]:
+    """Returns the way to query the user."""
     bundle, store = open_store(settings, may_change_models=True), Store(settings.store)
     files = scan(folder, leave_out=known if known != folder else None)
     if not files:
         raise SetupError(f"There are no photos in {folder}.")
     examples = scan_examples(known) if known else None
 
-    def load() -> Library:
-        return Library(user_id, store.history(user_id).load(), Policy(tuning=store.tuning))
-
-    run = _runner(settings, bundle, sink, stack)
-
-    def apply(events: list[Event], title: str) -> Library:
-        run(partial(read_events, events), title)
-        return load()
-
-    library, is_new = load(), False
-    if examples and (events := photo_events(library, examples, examples=True)):
-        library, is_new = apply(events, "Examples"), True
-    tags, problems = example_tags(library)
+    writer, run, is_new = Writer(store), _runner(settings, bundle, sink, stack), False
+    query: Callable[[Callable[[Library], Any]], Any] = partial(writer.query, user_id)
+    if examples and (events := query(partial(photo_events, files=examples, examples=True))):
+        run(partial(read_events, events), "Examples")
+        is_new = True
+    tags, problems = query(example_tags)
     for problem in problems:
         typer.echo(printable(problem), err=True)
-    if (events := tags + photo_events(library, files, examples=False)) or store.marks.of_user(user_id):
-        library, is_new = apply(events, "Photos"), True
+    events = tags + query(partial(photo_events, files=files, examples=False))
+    if (
+        events
+        or store.outbox.of_user(user_id, None)
+        or query(lambda each: each.wants_purge or each.wants_retrain(True))
+    ):
+        run(partial(read_events, events), "Photos")
+        is_new = True
     # Only now does the store know which photos have moved or gone.
-    if library.state.user.cue_versions not in ({}, bundle.cue_versions):
+    if jobs.status(writer, user_id, thorough=True).user.cue_versions not in ({}, bundle.cue_versions):
         run_upgrade(run, settings.store, [user_id])
-        library, is_new = load(), True
+        is_new = True
     remember_models(settings, bundle)
     if not is_new:
         typer.echo("Nothing is new since the last run.", err=True)
-    return library
+    return query
 
 
 def _runner(

@@ -46,6 +46,10 @@ class ExtractorActor:
     def resume(self) -> None:
         self._drained = False
 
+    def watch(self) -> None:
+        """Never returns, so that the call fails as soon as the extractor dies, even while it is idle."""
+        threading.Event().wait()
+
     def _load(self, settings: TaggingSettings, bundle: Bundle, threads: int | None) -> tuple[int, int]:
         start_logging(settings.log_level)
         extractor = Extractor(

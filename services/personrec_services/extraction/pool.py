@@ -191,6 +191,10 @@ class Pool:
             worker.handle, worker.used_s = ExtractorHandle(worker.actor, *capacity), time.monotonic()
             self._failed_loads = 0
             self._start_isolating()
+            try:
+                await worker.actor.watch.remote()
+            except RayError as error:
+                self._lose(key, cause_of(error))
 
     def _lose(self, key: str, cause: str) -> None:
         if key in self._workers:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from personrec.errors import Failure, SetupError
 from personrec.library.extraction import WORKER_CRASH, Request, Result
-from personrec.store.history import user_key
+from personrec.store.log import user_key
 
 _CRASHES_BEFORE_SETTING_ASIDE = 4  # The first may be a neighbour's; the others happen alone.
 # When the photos of so many users, or so many photos, have crashed alone and none was read since, the fault

@@ -49,6 +49,7 @@ def _sidecar_stamps(photo: Path) -> list[int]:
 def photo_events(library: Library, files: Mapping[str, File], examples: bool) -> list[Event]:
     """A photo that has gone is trashed, so its tags return with it. An example that has gone is deleted."""
     state, events = library.state, []
+    state.detections.metadata(state.uploads.load())
 
     def say(event_type: str, photo_id: str, **data: str) -> None:
         events.append(new_event(event_type, user_id=library.user_id, photo_id=photo_id, **data))
@@ -72,13 +73,13 @@ def photo_events(library: Library, files: Mapping[str, File], examples: bool) ->
 def example_tags(library: Library) -> tuple[list[Event], list[str]]:
     """Tags for the examples that have no feedback yet, and a sentence for each that cannot be used."""
     events, problems = [], []
-    for photo_id, subject in library.naming.subjects.items():
-        judged = {fact.instance_id for fact in library.state.facts.get(photo_id, ())}
-        if not photo_id.startswith(EXAMPLE) or judged & set(subject.instance_ids):
+    for photo_id in sorted(key for key in library.state.labels if key.startswith(EXAMPLE)):
+        found = library.state.detections[photo_id]
+        if library.judged(photo_id) & set(found.metadata.instance_ids):
             continue
         path = photo_id.removeprefix(EXAMPLE)
-        heads = area(subject.instances.boxes("head")).tolist()
-        with_face = [row for row, score in enumerate(subject.instances.quality_of("face_score")) if score > 0]
+        heads = area(found.present.boxes("head")).tolist()
+        with_face = [row for row, score in enumerate(found.present.quality_of("face_score")) if score > 0]
         rows = sorted(with_face or range(len(heads)), key=heads.__getitem__, reverse=True)
         if failure := library.failure_of(photo_id):
             problems.append(f"The example {path} was not used. {failure.message}")
@@ -87,7 +88,7 @@ def example_tags(library: Library) -> tuple[list[Event], list[str]]:
         elif len(rows) > 1 and heads[rows[0]] < _DOMINANCE * heads[rows[1]]:
             problems.append(f"The example {path} was not used: it shows several people; crop it to one.")
         else:
-            target = {"photo_id": photo_id, "instance_id": subject.instance_ids[rows[0]]}
+            target = {"photo_id": photo_id, "instance_id": found.metadata.instance_ids[rows[0]]}
             events.append(
                 new_event(
                     "person.tagged", user_id=library.user_id, person_id=path.partition("/")[0], **target

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from personrec.contract.records import Person, PhotoPeople
+from personrec.contract.records import Person
 from personrec.library.library import Library
 from personrec_services.folders.changes import EXAMPLE
 
@@ -13,7 +13,7 @@ def printable(text: str) -> str:
 
 
 def report(library: Library) -> list[str]:
-    records = [record for record in library.records(0) if isinstance(record, PhotoPeople)]
+    records = library.photos()
     album = sorted(
         (r for r in records if not r.photo_id.startswith(EXAMPLE)), key=lambda record: record.photo_id
     )
@@ -27,14 +27,16 @@ def report(library: Library) -> list[str]:
         else:
             shown = sorted((p for p in record.people if p.status != "ignored"), key=lambda person: person.box)
             described = [text for person in shown if (text := _describe(person, group_numbers))]
-            others = len(shown) - len(described)
-            found = ", ".join(described + [f"{others} unknown"] * bool(others)) or "nobody"
+            if others := len(shown) - len(described):
+                described.append(f"{others} unknown")
+            found = ", ".join(described) or "nobody"
         lines.append(f"{record.photo_id:<{width}}  {found}")
     named = Counter(
         name for record in album for name in {person.person_id for person in record.people} if name
     )
     totals = [f"{name} in {count}" for name, count in named.most_common()]
-    totals += [f"{len(sizes)} recurring and unnamed"] * bool(sizes)
+    if sizes:
+        totals.append(f"{len(sizes)} recurring and unnamed")
     return [
         *map(printable, lines),
         "",

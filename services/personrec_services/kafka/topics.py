@@ -7,14 +7,14 @@ from functools import partial
 from typing import Any
 
 from kafka.errors import KafkaError
-from kafka.partitioner import murmur2
 
 from personrec.contract.parsing import parse_event
 from personrec.contract.records import Position
 from personrec.errors import SetupError
+from personrec.store.outbox import Entry, Queue
 from personrec_services.kafka import clients
 from personrec_services.kafka.binding import check_offsets
-from personrec_services.kafka.group import GroupConsumer, stream_errors
+from personrec_services.kafka.group import GroupConsumer
 from personrec_services.kafka.refusals import raise_if_lasting
 from personrec_services.kafka.sending import Addressed, Sender
 from personrec_services.settings import ServeSettings
@@ -95,6 +95,7 @@ class TopicStream(GroupConsumer):
         self._sender = sender
         self._store_id = store_id
         self.sinks: dict[int, TopicSink] = {}
+        self._partitions = 1
         super().__init__(settings, settings.group, settings.events_topic)
 
     def poll(self, wanted: bool) -> list[Message]:
@@ -105,10 +106,11 @@ class TopicStream(GroupConsumer):
     def commit(self, offsets: Mapping[int, int]) -> None:
         self.commit_offsets(offsets, self._store_id)
 
-    def partition_of(self, user_id: str) -> int:
-        with stream_errors():
-            count = len(self._consumer.partitions_for_topic(self._topic) or ())
-        return int(murmur2(user_id.encode()) & 0x7FFFFFFF) % max(count, 1)
+    def may_hold(self, queue: Queue) -> bool:
+        return any(queue.may_hold(partition, self._partitions) for partition in list(self.sinks))
+
+    def partition_of(self, entry: Entry) -> int | None:
+        return partition if (partition := entry.partition(self._partitions)) in self.sinks else None
 
     def close(self) -> None:
         self._close_sinks()
@@ -118,6 +120,7 @@ class TopicStream(GroupConsumer):
         self._close_sinks()
         store_ids = super()._take_over()
         check_offsets(self._settings, self._store_id, store_ids.values())
+        self._partitions = len(self._consumer.partitions_for_topic(self._topic) or store_ids)
         for partition in store_ids:
             self.sinks[partition] = TopicSink(self._settings, self._sender, partition)
         return store_ids

@@ -10,8 +10,8 @@ from personrec.contract.records import Position
 from personrec.errors import InputError, SetupError
 from personrec.photos.redact import redact
 from personrec.photos.source import PhotoSource, is_photo_name
-from personrec.store.commit_file import UnreadableStoreError
-from personrec.store.history import History, user_key
+from personrec.store.files import UnreadableStoreError
+from personrec.store.log import CommitLog, user_key
 from personrec.store.store import Store
 from personrec_services.replay.files import past_event
 from personrec_services.shard.messages import JobKind, Message, StoreJob, Unusable, parsed
@@ -41,7 +41,7 @@ def read_users(location: str, kind: JobKind, users: Sequence[str]) -> Iterator[M
     for number, key in enumerate(map(user_key, users) if users else store.user_keys(), start=1):
         position = Position(origin=f"users/{key}", offset=number)
         try:
-            if user_id := History(store.blobs, key).owner():
+            if user_id := CommitLog(store.blobs, key).owner():
                 yield Message(position, StoreJob(user_id, kind))
         except UnreadableStoreError as error:
             yield Message(position, Unusable(error.failure, b""))

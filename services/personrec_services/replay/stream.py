@@ -9,7 +9,8 @@ from pathlib import Path
 
 from personrec.contract.records import DeadLetter, Receipt, RecordEvent
 from personrec.errors import SetupError
-from personrec.store.history import user_key
+from personrec.store.log import user_key
+from personrec.store.outbox import Entry, Queue
 from personrec_services.shard.messages import Message, Output
 
 Source = Callable[[], Iterable[Message]]
@@ -49,8 +50,9 @@ def _append(path: Path, lines: Sequence[str]) -> None:
         with path.open("a+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             size = os.fstat(file.fileno()).st_size
-            torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
-            file.write("".join(f"{line}\n" for line in [*[""] * bool(torn), *lines]).encode())
+            if size and os.pread(file.fileno(), 1, size - 1) != b"\n":  # A killed writer's last line.
+                file.write(b"\n")
+            file.write("".join(f"{line}\n" for line in lines).encode())
             file.flush()
             os.fsync(file.fileno())
     except OSError as error:
@@ -69,7 +71,10 @@ class Share:
     rate_per_s: float | None = None
 
     def shard_of(self, user_id: str) -> int:
-        return int(user_key(user_id), 16) % self.count if self.count > 1 else 0
+        return self.shard_of_key(user_key(user_id)) if self.count > 1 else 0
+
+    def shard_of_key(self, key: str) -> int:
+        return int(key, 16) % self.count
 
     def includes(self, user_id: str) -> bool:
         return (not self.users or user_id in self.users) and self.shard_of(user_id) == self.index
@@ -121,8 +126,13 @@ class BoundedStream:
     def lag(self) -> Mapping[int, int]:
         return {}
 
-    def partition_of(self, user_id: str) -> int | None:
-        return 0 if self._share.includes(user_id) else None
+    def may_hold(self, queue: Queue) -> bool:
+        return True
+
+    def partition_of(self, entry: Entry) -> int | None:
+        share = self._share
+        is_listed = not share.users or entry.key in map(user_key, share.users)
+        return 0 if is_listed and share.shard_of_key(entry.key) == share.index else None
 
     def close(self) -> None:
         self._messages.close()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from personrec.errors import SetupError
-from personrec.upgrade import are_few
+from personrec.users.upgrade import are_few
 from personrec_services.replay.listings import read_users
 from personrec_services.replay.run import Summary
 from personrec_services.replay.stream import Source

@@ -12,8 +12,8 @@ from starlette.types import ASGIApp
 
 from personrec.errors import InputError
 from personrec.photos.redact import redact
-from personrec.store.commit_file import UnreadableStoreError
-from personrec.store.history import History, user_key
+from personrec.store.files import UnreadableStoreError
+from personrec.store.log import CommitLog, user_key
 from personrec_services.review import views
 from personrec_services.review.actions import Step
 from personrec_services.review.guard import Guard
@@ -37,24 +37,24 @@ def make_app(service: ReviewService, token: str) -> ASGIApp:
     def users(page: Page = 0) -> views.Json:
         """The store names its folders by hash, so each id is read from the user's own files."""
         keys, user_ids = store.user_keys(), []
-        known = {user_key(user_id): user_id for user_id in service.snapshots.user_ids()}
+        known = {user_key(user_id): user_id for user_id in service.overviews.user_ids()}
         for key in keys[page * _PAGE_USERS : (page + 1) * _PAGE_USERS]:
             with suppress(UnreadableStoreError):
-                user_ids.append(known.get(key) or History(store.blobs, key).owner())
+                user_ids.append(known.get(key) or CommitLog(store.blobs, key).owner())
         return {"user_ids": sorted(filter(None, user_ids)), "more": len(keys) > (page + 1) * _PAGE_USERS}
 
     @app.get("/api/view")
     def view(user: str, kind: views.Kind, key: str = "", page: Page = 0) -> views.Json:
-        overview = service.snapshots.open(user).overview
+        overview = service.overviews.open(user).overview
         return views.view(overview, kind, key, page) | service.journal.status(overview)
 
     @app.get("/api/names")
     def names(user: str) -> list[str]:
-        return list(service.snapshots.open(user).overview.people)
+        return list(service.overviews.open(user).overview.people)
 
     @app.get("/api/picture")
     def picture(user: str, photo: str, size: Size = "small", instance: str | None = None) -> Response:
-        opened = service.snapshots.open(user)
+        opened = service.overviews.open(user)
         found = opened.overview.photos.get(photo)
         heads = {each.instance_id: each.head_box for each in found.record.people} if found else {}
         if found is None or (instance and instance not in heads):
@@ -64,11 +64,11 @@ def make_app(service: ReviewService, token: str) -> ASGIApp:
 
     @app.post("/api/act", status_code=202)
     def act(user: str, asked: Asked) -> None:
-        service.journal.add(service.snapshots.open(user).overview, asked.label, asked.steps)
+        service.journal.add(service.overviews.open(user).overview, asked.label, asked.steps)
 
     @app.post("/api/undo", status_code=202)
     def undo(user: str) -> None:
-        service.journal.undo(service.snapshots.open(user).overview)
+        service.journal.undo(service.overviews.open(user).overview)
 
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True))
     return Guard(app, token)

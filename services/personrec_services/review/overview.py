@@ -5,23 +5,27 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from personrec.columns import changed_keys
 from personrec.contract.records import Person, PhotoPeople
 from personrec.library.library import Library
 from personrec.library.state import Upload
-from personrec.recognition.answers import Answer
+from personrec.recognition.predictions import Prediction
 from personrec.recognition.questions import guess, questions
+
+_SHOWN_TABLES = ("predictions", "labels", "uploads")
+"""While a photo's rows in these stand, the next overview takes it over."""
 
 
 @dataclass(frozen=True, slots=True)
 class Instance:
     photo_id: str
     person: Person
-    answer: Answer
+    prediction: Prediction
     rejected: frozenset[str]
 
     @property
     def guess(self) -> tuple[str, float] | None:
-        return guess(self.answer)
+        return guess(self.prediction)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,8 +35,6 @@ class Photo:
     taken_at_s: float | None
     problem: str | None
     instances: tuple[Instance, ...]
-    basis: object
-    """The rows that it was made from. While they stand, the next overview takes it over."""
 
 
 class Overview:
@@ -41,9 +43,18 @@ class Overview:
         self.user_id = library.user_id
         self.is_stored = state.user.user_id is not None
         self.revision = state.revision
-        self.erased_before = state.user.floor
-        self.event_times_us = frozenset(state.events.values())
-        photos = [photo for key in library.naming.subjects if (photo := _photo(library, key, known.get(key)))]
+        self.erased_before = state.user.erasure_watermark
+        self.event_times_us = frozenset(state.events.arrow()["time_us"].to_pylist())
+        self._rows = {name: state.tables[name].arrow() for name in _SHOWN_TABLES}
+        changed = (
+            {key for name in _SHOWN_TABLES for key in changed_keys(self._rows[name], earlier._rows[name])}
+            if earlier
+            else set()
+        )
+        shown = set(state.labels)
+        records = library.photos(sorted(key for key in shown if key in changed or key not in known))
+        photos = [_photo(library, record) for record in records]
+        photos += (known[key] for key in shown & known.keys() - changed)
         photos.sort(key=lambda photo: (-(photo.taken_at_s or 0), photo.record.photo_id))
         self.photos: dict[str, Photo] = {photo.record.photo_id: photo for photo in photos}
         """The newest first, like every list of instances."""
@@ -70,8 +81,8 @@ class Overview:
 
     @cached_property
     def queue(self) -> list[Instance]:
-        answers = {key: each.answer for key, each in self.instances.items()}
-        return [self.instances[key] for key in questions(answers)]
+        predictions = {key: each.prediction for key, each in self.instances.items()}
+        return [self.instances[key] for key in questions(predictions)]
 
     def _by(self, key: Callable[[Person], str | None]) -> dict[str, list[Instance]]:
         """The largest first."""
@@ -82,19 +93,22 @@ class Overview:
         return dict(sorted(lists.items(), key=lambda item: (-len(item[1]), item[0])))
 
 
-def _photo(library: Library, photo_id: str, earlier: Photo | None) -> Photo | None:
-    state, subject = library.state, library.naming.subjects[photo_id]
-    verdict, upload, failure = state.answers[photo_id], state.uploads[photo_id], library.failure_of(photo_id)
-    basis = (verdict, upload, subject.feedback, failure)
-    if earlier and earlier.basis == basis:
-        return earlier
-    if not isinstance(record := library.record(photo_id), PhotoPeople):
-        return None
+def _photo(library: Library, record: PhotoPeople) -> Photo:
+    state, photo_id = library.state, record.photo_id
+    labels, failure = state.labels[photo_id], library.failure_of(photo_id)
     instances = [
-        Instance(photo_id, person, answer, said.rejected)
-        for person, answer, said in zip(record.people, verdict.answers, subject.feedback, strict=True)
+        Instance(
+            photo_id, person, prediction, frozenset(name for at, name in labels.rejections if at == position)
+        )
+        for position, (person, prediction) in enumerate(
+            zip(record.people, state.predictions[photo_id].predictions, strict=True)
+        )
     ]
     instances.sort(key=lambda instance: instance.person.head_box)
     return Photo(
-        record, upload, subject.taken_at_s, failure.message if failure else None, tuple(instances), basis
+        record,
+        state.uploads[photo_id],
+        labels.taken_at_s,
+        failure.message if failure else None,
+        tuple(instances),
     )

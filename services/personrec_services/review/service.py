@@ -12,7 +12,7 @@ from personrec.errors import InputError, SetupError
 from personrec.photos.redact import redact
 from personrec.store.blobs import StoreUnavailableError
 from personrec_services.review.journal import Journal
-from personrec_services.review.snapshots import SnapshotCache
+from personrec_services.review.overviews import OverviewCache
 from personrec_services.shard.debouncer import Debouncer
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class ReviewService:
     ) -> None:
         self.libraries = libraries
         self.journal = Journal(hold_s, time.monotonic)
-        self.snapshots = SnapshotCache(libraries, self.journal)
+        self.overviews = OverviewCache(libraries, self.journal)
         self._publish = publish
         self._debouncer = Debouncer(retrain_delay_s, time.monotonic)
         self._closing = threading.Event()
@@ -70,7 +70,7 @@ class ReviewService:
             except EXPECTED as error:
                 log.warning("An action failed", extra={"cause": str(error)})
                 self.journal.fail(action, redact(str(error)))
-            self.snapshots.refresh(action.user_id)
+            self.overviews.refresh(action.user_id)
 
     def _apply(self, events: Sequence[Event]) -> None:
         user_id = events[0].data.user_id
@@ -80,16 +80,16 @@ class ReviewService:
             raise InputError(failure.reason, failure.message)
 
     def _settle(self) -> None:
-        while chore := self._debouncer.take(everybody=self._closing.is_set()):
-            user_id, _ = chore
+        while due := self._debouncer.take(everybody=self._closing.is_set()):
+            user_id, _ = due
             try:
                 if not self.libraries.settle(user_id):
                     self._debouncer.debounce(user_id, 0)
-                self.snapshots.refresh(user_id)
+                self.overviews.refresh(user_id)
             finally:
                 self._debouncer.finish(user_id)
 
     def _follow(self) -> None:
         """An erasure empties the caches even if no browser asks."""
-        for user_id in self.snapshots.user_ids():
-            self.snapshots.refresh(user_id)
+        for user_id in self.overviews.user_ids():
+            self.overviews.refresh(user_id)

@@ -108,7 +108,7 @@ def _seen(overview: Overview, instance: Instance) -> Json:
 def _instance_card(overview: Overview, instance: Instance) -> Json:
     name, chance = instance.guess or (None, None)
     card = {**_seen(overview, instance), "guess": name, "confidence": chance}
-    if name and (witness := overview.instances.get(instance.answer.witness_id or "")):
+    if name and (witness := overview.instances.get(instance.prediction.witness_id or "")):
         here_s, there_s = (overview.photos[each.photo_id].taken_at_s for each in (instance, witness))
         lead_s = None if here_s is None or there_s is None else here_s - there_s
         return card | {

@@ -9,6 +9,7 @@ from personrec.contract.events import Event, PhotoUploaded, VersionRemoved
 from personrec.contract.records import DeadLetter, Position, Receipt, Record
 from personrec.errors import Failure, InputError
 from personrec.photos.redact import redact
+from personrec.store.outbox import Entry, Queue
 
 _QUOTED_BYTES = 32 * 1024
 # The second group is the backslashes before each quote, for JSON that is nested in a string.
@@ -116,7 +117,10 @@ class Stream(Protocol):
 
     def lag(self) -> Mapping[int, int]: ...
 
-    def partition_of(self, user_id: str) -> int | None:
-        """Returns the partition of a user's events, or None if this stream leaves the user out."""
+    def may_hold(self, queue: Queue) -> bool:
+        """Whether any of that queue's users can be this stream's. Any thread may call it, like the next."""
+
+    def partition_of(self, entry: Entry) -> int | None:
+        """None unless the entry's user is this stream's."""
 
     def close(self) -> None: ...

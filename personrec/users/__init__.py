@@ -1,0 +1,1 @@
+"""The one way to a user: the writer, queries on immutable snapshots, and jobs."""
